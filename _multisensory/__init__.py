@@ -1,0 +1,1 @@
+"""What `jaxrecal` and `jaxfusion` both need: jobs, result folders, report pages. Private."""

@@ -1,0 +1,1 @@
+"""Trials in, counts out: reading, checking and counting. No JAX here."""
