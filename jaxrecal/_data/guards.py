@@ -1,0 +1,235 @@
+"""Refusals of data that parse well but would be misread: by unit, by sign, or twice over.
+
+Each takes the table of trials, with the `block` and `task` of every row settled.
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from _multisensory.errors import InputError
+from jaxrecal._data import words
+from jaxrecal._data.options import ReadOptions, spell
+from jaxrecal._data.records import SIGN_CONVENTION, TASKS
+from jaxrecal._data.rows import Rows
+from jaxrecal._data.sessions import Run
+
+# No screen resolves a range of SOAs this narrow in ms, and few designs exceed it in seconds.
+SECONDS_BELOW = 5.0
+# The chance that one level of a test refuses a study in which everybody guesses.
+FALSE_ALARMS = 1e-5
+# Fewer trials than this say nothing about how a file was coded.
+MIN_TRIALS = 20
+# Which stimulus each of `words.ANSWERS` puts first, with the sign of the SOA.
+_DIRECTION = np.array([-1.0, 0.0, 1.0, 0.0])
+_SIMULTANEOUS = words.ANSWERS.index("simultaneous")
+_SIMULTANEITY = TASKS.index("simultaneity")
+
+
+def run_guards(
+    trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Rows], options: ReadOptions
+) -> None:
+    """Raise `InputError` if the trials look misread, by any check that is not skipped."""
+    people = pd.factorize(np.array([run.participant for run in blocks], dtype=object))[0]
+    trials = trials.assign(person=people[trials["block"]])
+    if "copies" not in options.skip_checks and len(sheets) > 1:
+        _check_copies(trials, sheets, options)
+    if "unit" not in options.skip_checks:
+        _check_unit(trials, blocks, sheets)
+    if "unsigned" not in options.skip_checks:
+        _check_unsigned(trials, sheets)
+    if "sign" not in options.skip_checks:
+        _check_sign(trials, blocks, sheets, options)
+        _check_peak(trials, sheets)
+
+
+def _unless(check: str) -> str:
+    return f"If the data are right as they are, use {spell('skip_checks', [check])}."
+
+
+def _cell(row: pd.Series, role: str, sheets: Sequence[Rows]) -> str:
+    return sheets[row["source"]].cell(row["row"], role)
+
+
+def _check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
+    seen: dict[bytes, int] = {}
+    content = trials[["block", "task", "soa", "answer", "count"]].to_numpy(dtype=float)
+    source = trials["source"].to_numpy()
+    for rows in trials.groupby(["source", "person"]).indices.values():
+        here = source[rows[0]]
+        if (
+            len(rows) >= MIN_TRIALS
+            and (other := seen.setdefault(content[rows].tobytes(), here)) != here
+        ):
+            raise InputError(
+                f"{sheets[other].source} and {sheets[here].source} hold the same trials of "
+                f"participant {trials['participant'].iloc[rows[0]]!r}, which would count twice. "
+                f"Read only one of them. {_unless('copies')}"
+            )
+    if options.sheets:
+        return
+    # Sheets of one workbook that share a block are more often two versions than two halves.
+    books: dict[tuple[object, int, int], int] = {}
+    for here, block, task in trials[["source", "block", "task"]].drop_duplicates().to_numpy():
+        if (other := books.setdefault((sheets[here].path or here, block, task), here)) != here:
+            raise InputError(
+                f"{sheets[other].source} and {sheets[here].source} hold trials of the same test. "
+                f"Name the sheet or sheets to read with {spell('sheets', ['NAME'])}."
+            )
+
+
+def _check_unit(trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Rows]) -> None:
+    size = trials["soa"].abs()
+    widest = size.groupby([trials["source"], trials["block"]]).transform("max")
+    overall = size.groupby([trials["source"], trials["person"]]).transform("max")
+    trial_count = trials.groupby(["source", "block"])["count"].transform("sum")
+    narrow = (overall <= SECONDS_BELOW) | ((widest <= SECONDS_BELOW) & (trial_count >= MIN_TRIALS))
+    adapter = trials["adapter_soa"].abs()
+    largest = adapter.groupby([trials["source"], trials["person"]]).transform("max")
+    for role, option, bad in (
+        ("soa", "unit", narrow & (size > 0)),
+        (
+            "adapter_soa",
+            "adapter_unit",
+            (adapter > 0) & ((largest <= SECONDS_BELOW) | (adapter < 1)),
+        ),
+    ):
+        if bad.any():
+            row = trials.loc[trials.loc[bad, role].abs().idxmax()]
+            raise InputError(
+                f"{_cell(row, role, sheets)}: an SOA of size {abs(row[role]):g} ms is far too "
+                "small, so the unit seems to be seconds, not milliseconds. If the whole column is "
+                f"in seconds, use {spell(option, 's')}. {_unless('unit')}"
+            )
+    given = [abs(run.adapter_soa) for run in blocks if abs(run.adapter_soa) > 0]
+    if given and (min(given) < 1 or max(given) <= SECONDS_BELOW):
+        raise InputError(
+            f"An adapter of {min(given):g} ms looks like seconds: --adapter-soa (Python: "
+            f"adapter_soa=) is always in ms, whatever the file's unit. {_unless('unit')}"
+        )
+
+
+def _check_unsigned(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """SOAs of one sign pass only where the answers bear that sign out."""
+    soa = trials.groupby("person")["soa"]
+    one_sided = (soa.transform("min") >= 0) | (soa.transform("max") <= 0)
+    suspects = [own for _, own in trials[one_sided].groupby("person")]
+    if len(sheets) > 1:
+        soa = trials.groupby(["source", "person"])["soa"]
+        in_file = ~one_sided & ((soa.transform("min") >= 0) | (soa.transform("max") <= 0))
+        # One file among several is judged by its order answers alone: it may be half a design.
+        ordered = trials[in_file & (trials["task"] != _SIMULTANEITY)]
+        suspects += [own for _, own in ordered.groupby(["source", "person"])]
+    for own in suspects:
+        if own["count"].sum() >= MIN_TRIALS and own["soa"].nunique() > 2 and _looks_unsigned(own):
+            row = own.loc[own["soa"].abs().idxmax()]
+            raise InputError(
+                f"{_cell(row, 'soa', sheets)}: the SOAs of participant {row['participant']!r} "
+                f"(up to {abs(row['soa']):g} ms) all have one sign, and the answers do not bear it "
+                "out: they seem unsigned, with the sign missing. Name the column that says which "
+                f"stimulus came first with {spell('columns', {'leading': 'NAME'})}. "
+                f"{_unless('unsigned')}"
+            )
+
+
+def _looks_unsigned(own: pd.DataFrame) -> bool:
+    size, count = own["soa"].abs().to_numpy(), own["count"].to_numpy()
+    low, high = np.quantile(np.unique(size), [0.25, 0.75])
+    if (own["task"] == _SIMULTANEITY).all():
+        # Folded about zero, "simultaneous" peaks at the smallest SOAs.
+        return _excess(own, (size > low) & (size < high), size <= low) < 3
+    # Folded about zero, the longest SOAs get both orders equally often.
+    agreement = (np.sign(own["soa"]) * _DIRECTION[own["answer"]]).to_numpy()
+    against, along = (count[(size >= high) & (agreement == side)].sum() for side in (-1, 1))
+    return bool(min(against, along) >= max(3, 0.25 * (against + along)))
+
+
+def _excess(own: pd.DataFrame, here: np.ndarray, there: np.ndarray) -> float:
+    """The z score by which "simultaneous" is more common in one set of rows than in another."""
+    count = own["count"].to_numpy()
+    yes = count * (own["answer"].to_numpy() == _SIMULTANEOUS)
+    n, m = count[here].sum(), count[there].sum()
+    pooled = yes[here | there].sum() / max(n + m, 1)
+    if not (n and m and 0 < pooled < 1):
+        return 0.0
+    difference = yes[here].sum() / n - yes[there].sum() / m
+    return float(difference / np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m)))
+
+
+def _threshold(tests: int) -> float:
+    return -NormalDist().inv_cdf(FALSE_ALARMS / tests)
+
+
+def _trends(trials: pd.DataFrame) -> pd.DataFrame:
+    """Per block, the covariance of SOA and reported order, and its variance under guessing.
+
+    This is Mantel's test for trend. A bias or a shift moves a block's means, which drop out.
+    """
+    x, y, n = trials["soa"], _DIRECTION[trials["answer"]], trials["count"]
+    terms = {"n": n, "x": n * x, "y": n * y, "xx": n * x * x, "yy": n * y * y, "xy": n * x * y}
+    keys = [trials[name] for name in ("source", "person", "block", "task")]
+    s = pd.DataFrame(terms).groupby(keys).sum()
+    spread = (s["xx"] - s["x"] ** 2 / s["n"]) * (s["yy"] - s["y"] ** 2 / s["n"])
+    return pd.DataFrame(
+        {
+            "trend": s["xy"] - s["x"] * s["y"] / s["n"],
+            "variance": spread.clip(lower=0) / (s["n"] - 1).clip(lower=1),
+            "study": 0,
+        }
+    ).reset_index()
+
+
+def _check_sign(
+    trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Rows], options: ReadOptions
+) -> None:
+    trends = _trends(trials)
+
+    def scores(level: str) -> pd.Series:
+        sums = trends.groupby(level)[["trend", "variance"]].sum()
+        return sums["trend"] / np.sqrt(sums["variance"] + 1e-6)
+
+    for level in ("person", "block", "source", "study"):
+        z = scores(level)
+        if (z < -_threshold(len(z))).any():
+            break
+    else:
+        return
+    flagged = trends[trends[level].isin(z.index[z < -_threshold(len(z))])]
+    worst = flagged.loc[flagged["trend"].idxmin()]
+    sheet, run = sheets[int(worst["source"])], blocks[int(worst["block"])]
+    where = f"{sheet.source}, columns {sheet.names['soa']!r} and {sheet.names['response']!r}"
+    if (scores("block") > _threshold(len(blocks))).any() or (scores("person") > 4).any():
+        people = list(dict.fromkeys(blocks[i].participant for i in flagged["block"]))
+        raise InputError(
+            f"{where}: the responses of participant {words.listing(people)} run against the sign "
+            f"of the SOA (most of all in the test at {run.place}), while others follow it. Mend "
+            f"the sign convention or the swapped keys there, or use {spell('exclude', people[:12])}."
+            f" {_unless('sign')}"
+        )
+    other = next(order for order in words.ORDERS if order != options.positive)
+    raise InputError(
+        f"{where}: the responses run against the sign of the SOA. The sign convention is "
+        f"{SIGN_CONVENTION} If positive means {other.replace('_', ' ')} in this file, use "
+        f"{spell('positive', other)}; if not, the response codes are swapped. {_unless('sign')}"
+    )
+
+
+def _check_peak(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """No observer says "simultaneous" more often at both ends of the range than between them."""
+    pre = trials.loc[~trials["post"], ["person", "condition", "task", "soa", "answer", "count"]]
+    groups = pre.groupby(["person", "condition", "task"])
+    for _, own in groups:
+        soa = own["soa"].to_numpy()
+        low, high = np.quantile(soa, [0.25, 0.75])
+        middle = (soa > low) & (soa < high)
+        # Both ends must stand out, so each needs half of the evidence.
+        least = min(_excess(own, soa <= low, middle), _excess(own, soa >= high, middle))
+        if least > _threshold(groups.ngroups) / np.sqrt(2) + 0.5:
+            row = trials.loc[own.index[0]]
+            raise InputError(
+                f"{_cell(row, 'response', sheets)}: participant {row['participant']!r} answers "
+                "'simultaneous' more often at long SOAs of either sign than at short ones, so the "
+                f"codes seem swapped. Check --responses (Python: responses=). {_unless('sign')}"
+            )

@@ -1,0 +1,141 @@
+"""Which session each row belongs to, and each session's adapter and exposure length."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from _multisensory.errors import InputError
+from jaxrecal._data import words
+from jaxrecal._data.options import ReadOptions, spell
+from jaxrecal._data.records import DEFAULT_EXPOSURE_TRIALS
+
+
+@dataclass
+class Run:
+    """One participant's rows that agree in everything but task, SOA and response.
+
+    `place` is the file and row of the first of them. A number that is not given is NaN.
+    """
+
+    place: str
+    participant: str
+    session: str
+    post: bool
+    condition: str
+    group: str
+    adapter_soa: float
+    exposure_trials: float
+    phase_is_session: bool
+
+
+def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> None:
+    """Complete one participant's runs in place, with their session's label, adapter and length."""
+    _find_baseline(runs, notes)
+    _label_sessions(runs, options)
+    sessions = defaultdict(list)
+    for run in runs:
+        sessions[run.session].append(run)
+    for session, members in sessions.items():
+        posts = [run for run in members if run.post]
+        adapter = _session_value(members, "adapter_soa", "adapters", options, notes)
+        length = _session_value(posts, "exposure_trials", "exposure lengths", options, notes)
+        if posts and math.isnan(length):
+            length = DEFAULT_EXPOSURE_TRIALS
+            notes.append(
+                f"The default of {length} exposure trials was used where none is given; change it "
+                "with --exposure-trials (Python: exposure_trials=)."
+            )
+        if posts and math.isnan(adapter):
+            notes.append(
+                "Not every session's adapter SOA is known. Only descriptive fits work without it; "
+                "give it with --adapter-soa (Python: adapter_soa=)."
+            )
+        for run in members:
+            run.adapter_soa = adapter if session else math.nan
+            run.exposure_trials = length if run.post else 0
+
+
+def _adapters(runs: list[Run]) -> set[float]:
+    return {run.adapter_soa for run in runs if not math.isnan(run.adapter_soa)}
+
+
+def _find_baseline(runs: list[Run], notes: list[str]) -> None:
+    """Take the label off pre-tests whose label names no session of their own."""
+    pres = [run for run in runs if not run.post]
+    labels = {run.session for run in pres}
+    after = {run.session for run in runs if run.post}
+    if not after or labels <= {""} or labels & after:
+        return
+    if all(run.phase_is_session for run in pres):
+        paired = len(_adapters(pres)) > 1 or (len(labels) > 1 and bool(_adapters(pres)))
+    elif len(labels) == 1 and not _adapters(pres):
+        paired = False
+    else:
+        return
+    if not paired:
+        notes.append(f"{words.listing(sorted(labels))} is the baseline that all sessions share.")
+    for run in pres:
+        run.session = ""
+        run.adapter_soa = run.adapter_soa if paired else math.nan
+
+
+def _label_sessions(runs: list[Run], options: ReadOptions) -> None:
+    """Give a label to every run but the shared baseline."""
+    labelled = defaultdict(set)
+    for run in runs:
+        if run.session:
+            labelled[run.adapter_soa].add(run.session)
+    any_adapter = bool(_adapters(runs))
+    for run in runs:
+        unknown = math.isnan(run.adapter_soa)
+        if run.session or (unknown and not run.post):
+            continue
+        if labelled:
+            matches = labelled.get(run.adapter_soa, set())
+            if unknown or len(matches) != 1:
+                raise InputError(
+                    f"{run.place}: the row names no session, though other rows of participant "
+                    f"{run.participant!r} do, and its adapter does not single one out. Fill in "
+                    "the session. A shared baseline has neither session nor adapter."
+                )
+            (run.session,) = matches
+            continue
+        adapter = run.adapter_soa
+        if unknown and isinstance(options.adapter_soa, float):
+            adapter = run.adapter_soa = options.adapter_soa
+        elif unknown and any_adapter:
+            raise InputError(
+                f"{run.place}: this post-test row has neither a session nor an adapter SOA."
+            )
+        name = "post" if math.isnan(adapter) else words.label(adapter)
+        run.session = f"{name} {run.condition}".strip()
+
+
+def _session_value(
+    runs: list[Run], option: str, plural: str, options: ReadOptions, notes: list[str]
+) -> float:
+    """The one value that a session's rows give, or else the option's, or else NaN."""
+    if not runs:
+        return math.nan
+    stated = {getattr(run, option): run for run in runs if not math.isnan(getattr(run, option))}
+    session = runs[0].session
+    if len(stated) > 1:
+        (a, first), (b, second) = list(stated.items())[:2]
+        raise InputError(
+            f"Session {session!r} of participant {first.participant!r} has two {plural} in "
+            f"{option}: {a:g} ({first.place}) and {b:g} ({second.place}). A session has one; "
+            f"tell the sessions apart in a column, named with {spell('columns', {'session': 'NAME'})}."
+        )
+    given = getattr(options, option)
+    if isinstance(given, Mapping):
+        given = given.get(session)
+    if not stated:
+        return math.nan if given is None else given
+    (value,) = stated
+    if given is not None and given != value:
+        notes.append(
+            f"Where the data give {option}, they were used, and not --{option.replace('_', '-')} "
+            f"(Python: {option}=)."
+        )
+    return value
