@@ -1,0 +1,98 @@
+"""Running jobs on a Dask cluster, which needs the package but none of the caller's files."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import cloudpickle
+
+from _multisensory.device import devices
+from _multisensory.errors import InputError
+from _multisensory.job import Job, Outcome
+from _multisensory.user_code import pack, package_version
+from _multisensory.workers import DeviceWorker, ProcessWorker, Reply
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_IN_FLIGHT = 2000
+"""Jobs that the scheduler holds at a time, which bounds its memory."""
+_calls = itertools.count()
+
+
+@contextmanager
+def connect(scheduler: str | Client) -> Iterator[Client]:
+    """The caller's client, which stays open, or a client of our own for an address."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("A scheduler needs Dask: pip install 'multisensory-jax[dask]'.") from error
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    if not isinstance(scheduler, str) or not scheduler:
+        raise InputError(f"scheduler must be an address or a Dask client, not {scheduler!r}.")
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}: {error}. Give the address that "
+            "`dask scheduler` prints, such as tcp://HOST:8786."
+        ) from error
+    with client:
+        yield client
+
+
+def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Outcome, None, None]:
+    """Outcomes as they arrive. Dask itself redoes the jobs of a worker that is lost."""
+    with connect(scheduler) as client:
+        from distributed import KilledWorker, as_completed
+
+        waiting = iter(sorted(jobs, key=lambda job: (-job.cost, job.group)))
+        running: dict[Future, Job] = {}
+        arrivals = as_completed(loop=client.loop)
+        try:
+            while True:
+                for job in itertools.islice(waiting, _IN_FLIGHT - len(running)):
+                    future = client.submit(
+                        _run_task, pack(job.run), job.group, package_version(), pure=False
+                    )
+                    running[future] = job
+                    arrivals.add(future)
+                if not running:
+                    return
+                future = next(arrivals)
+                try:
+                    reply = pickle.loads(future.result())
+                except KilledWorker:
+                    reply = Reply(error="Every Dask worker that took this job died.")
+                except Exception as error:
+                    raise ConnectionError(
+                        f"The Dask cluster cannot run the jobs ({type(error).__name__}: {error}). "
+                        "Its scheduler must be up, and its workers need multisensory-jax "
+                        f"{package_version()}. Then run the same command again."
+                    ) from error
+                yield Outcome(running.pop(future).name, *reply)
+                future.release()
+        finally:
+            for future in running:
+                future.release()
+
+
+def _run_task(payload: bytes, group: str, version: str) -> bytes:
+    """Run a job as a local run would, so that its result is the same to the last bit."""
+    if version != package_version():
+        raise RuntimeError(f"a worker has version {package_version()}")
+    if found := devices():
+        on_device = DeviceWorker(found[next(_calls) % len(found)])
+        return cloudpickle.dumps(on_device.run(lambda: pickle.loads(payload)()))
+    worker = ProcessWorker.borrow(group)
+    try:
+        worker.groups.add(group)
+        return cloudpickle.dumps(worker.run_packed(payload))
+    finally:
+        worker.release()

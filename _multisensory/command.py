@@ -1,0 +1,92 @@
+"""What the two commands share: error messages, the runner's options, and printed tables."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from _multisensory.cache import use_compilation_cache
+from _multisensory.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_RESUME = "Results saved so far are kept: run the same command again to resume."
+
+
+class Commands(click.Group):
+    """A group of commands that end with one message where Python would print a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            use_compilation_cache()
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when a pager or `head` closes the output.
+        except OSError as error:
+            raise click.ClickException(_explain(error)) from error
+        except KeyboardInterrupt:
+            click.echo(f"\nInterrupted. {_RESUME}", err=True)
+            ctx.exit(130)
+
+
+def _explain(error: OSError) -> str:
+    cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return f"{cause} The disk is full, so free some space. {_RESUME}" if full else cause
+
+
+def runner_options(command: F) -> F:
+    """Add --workers, --scheduler and --seed."""
+    seed = click.option(
+        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True,
+        help="The same seed gives the same results.",
+    )  # fmt: skip
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."
+    )
+    workers = click.option(
+        "--workers", type=click.IntRange(min=1), help="Jobs at a time.  [default: one per core]"
+    )
+    return workers(scheduler(seed(command)))
+
+
+def comma_list(
+    context: click.Context | None, parameter: click.Parameter | None, value: str | None
+) -> tuple[str, ...] | None:
+    """A click callback that turns "a, b" into ("a", "b"). An absent option stays None."""
+    if value is None:
+        return None
+    items = tuple(item.strip() for item in value.split(",") if item.strip())
+    if not items:
+        raise click.BadParameter("give one or more names, separated by commas.")
+    return items
+
+
+def print_table(table: DataFrame, *, title: str = "") -> None:
+    """Print a table whole: a narrow terminal never cuts a label or a number short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from _multisensory.formatting import format_columns
+
+    columns = format_columns(table)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        justify: Any = "right" if column.numeric else "left"
+        grid.add_column(Text(column.title), justify=justify, max_width=80, overflow="fold")
+    for row in zip(*(column.cells for column in columns), strict=True):
+        grid.add_row(*map(Text, row))
+    console = Console(width=10_000)
+    if title:
+        console.print(Text(title, style="bold"))
+    console.print(grid)

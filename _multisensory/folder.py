@@ -1,0 +1,239 @@
+"""A run's output folder: what it holds, who is using it, and what may be reused.
+
+`run.json` names the command, its settings, and each job with its fingerprint. It is written
+before any result that it describes, and a result is whole or absent, so a run may die anywhere.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import filelock
+
+from _multisensory.errors import InputError
+from _multisensory.files import PARTIAL_FILES, StrPath, atomic_path, safe_name, to_json
+from _multisensory.job import Job, Outcome
+from _multisensory.user_code import package_version
+
+_MANIFEST = "run.json"
+_FORMAT = 1
+Name = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """What a folder holds. An outcome that failed, or was never reached, carries an error."""
+
+    command: str
+    settings: dict[str, Any]
+    outcomes: list[Outcome]
+
+
+@dataclass
+class _Manifest:
+    command: str
+    subfolder: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    jobs: dict[Name, dict[str, str]] = field(default_factory=dict)
+
+    def result_path(self, folder: Path, name: Name) -> Path:
+        return folder / self.subfolder / f"{safe_name(*name)}.npz"
+
+    def error_path(self, folder: Path, name: Name) -> Path:
+        return self.result_path(folder, name).with_suffix(".failed")
+
+    def write(self, folder: Path) -> None:
+        jobs = [{"name": name, "fingerprint": value} for name, value in self.jobs.items()]
+        content = {"multisensory_jax_format": _FORMAT, **asdict(self), "jobs": jobs}
+        with atomic_path(folder / _MANIFEST) as partial:
+            partial.write_text(to_json(content, indent=1), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / _MANIFEST
+        try:
+            content = json.loads(path.read_bytes())
+            if content["multisensory_jax_format"] <= _FORMAT:
+                jobs = {tuple(job["name"]): dict(job["fingerprint"]) for job in content["jobs"]}
+                return cls(content["command"], content["subfolder"], content["settings"], jobs)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{path} is damaged, or another program wrote it. Use another folder."
+            ) from error
+        raise InputError(f"A newer version wrote {folder}. Upgrade multisensory-jax.")
+
+
+class ResultFolder:
+    """A folder that one run holds, as a context manager, from its first check to its last file.
+
+    Args:
+        path: The folder, which is made if need be. It may hold unrelated files.
+        command: What makes the results. Another command's folder is refused.
+        subfolder: Where the jobs' results go.
+        save: Writes a result to a path. A command without jobs needs none.
+        load: Reads a result back, and raises if it is damaged.
+        outputs: The tables that the command writes in the folder, besides `report.html` and
+            `figures`. A file of such a name that no run of ours wrote is refused.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        command: str,
+        subfolder: str = "results",
+        save: Callable[[Any, Path], None] | None = None,
+        load: Callable[[Path], Any] | None = None,
+        outputs: Sequence[str] = (),
+    ) -> None:
+        self.path = Path(path)
+        self._save, self._load = save, load
+        self._outputs = ("report.html", "figures", *outputs)
+        self._run = _Manifest(command, subfolder)
+        self._claimed = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(self.path / ".run.lock", timeout=0))
+                self._earlier = self._adopt()
+                self._earlier.write(self.path)
+                for folder in ("", "figures", self._run.subfolder):
+                    _tidy(self.path / folder)
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another run is using {self.path}. Wait for it, or choose another folder."
+                ) from None
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write to the folder {self.path}: {error.strerror}. Choose another."
+                ) from error
+            self._held = stack.pop_all()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        with self._held:
+            if failure is None and not self._claimed and self._run.settings:
+                self._earlier.settings = self._run.settings
+                self._earlier.write(self.path)
+
+    def record(self, settings: Mapping[str, Any]) -> None:
+        """Keep the run's settings. Those of an earlier run stay until its results are accepted."""
+        new, old = json.loads(to_json(settings)), self._earlier.settings
+        # Without jobs there are no fingerprints, and the settings are all that tells runs apart.
+        if old and not self._earlier.jobs and (changed := _differences(old, new)):
+            self._refuse(f"holds results made with other settings ({changed})")
+        self._run.settings = new
+        if self._claimed:
+            self._run.write(self.path)
+
+    def claim(self, jobs: Sequence[Job]) -> dict[Name, Outcome]:
+        """Make the folder that of these jobs, and return the outcomes that it already holds.
+
+        A run with several rounds of jobs claims them all at the start.
+        """
+        version = {"package version": package_version()}
+        asked = self._run.jobs | {job.name: {**job.fingerprint, **version} for job in jobs}
+        known = self._earlier.jobs | self._run.jobs
+        saved = [name for name in known | asked if self._run.result_path(self.path, name).exists()]
+        for name in saved:
+            if name not in known:
+                self._refuse_foreign(self._run.result_path(self.path, name))
+            if name in asked and (changed := _differences(known[name], asked[name])):
+                self._refuse(f"holds a result for {_label(name)} that differs in: {changed}")
+        if others := [_label(name) for name in saved if name not in asked]:
+            listed = "; ".join(others[:3]) + ("; ..." if len(others) > 3 else "")
+            self._refuse(
+                f"holds results that this run did not ask for ({len(others)}: {listed})",
+                remedy="Ask for those too",
+            )
+        for name in known:
+            self._run.error_path(self.path, name).unlink(missing_ok=True)
+        self._run.jobs, self._claimed = asked, True
+        self._run.settings = self._run.settings or self._earlier.settings
+        self._run.write(self.path)
+        assert self._load or not jobs, "a folder with jobs needs `load`"
+        found = (_read_outcome(self.path, self._run, job.name, self._load) for job in jobs)
+        return {outcome.name: outcome for outcome in found if outcome.error is None}
+
+    def store(self, outcome: Outcome) -> None:
+        """Save a claimed job's result, or the reason why it has none."""
+        assert self._save, "a folder with jobs needs `save`"
+        if outcome.error is None:
+            with atomic_path(self._run.result_path(self.path, outcome.name)) as partial:
+                self._save(outcome.result, partial)
+        else:
+            with atomic_path(self._run.error_path(self.path, outcome.name)) as partial:
+                partial.write_bytes(outcome.error.encode(errors="replace"))
+
+    def _adopt(self) -> _Manifest:
+        """The record of an earlier run of this command here, or else an empty one."""
+        if (self.path / _MANIFEST).exists():
+            earlier = _Manifest.read(self.path)
+            if earlier.command == self._run.command:
+                return earlier
+            if earlier.jobs or earlier.settings:
+                self._refuse(f"holds results of `{earlier.command}`, not of `{self._run.command}`")
+        for name in self._outputs:
+            path = self.path / name
+            if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+                self._refuse_foreign(path)
+        return _Manifest(self._run.command, self._run.subfolder)
+
+    def _refuse_foreign(self, path: Path) -> NoReturn:
+        self._refuse(
+            f"already has {path.relative_to(self.path)}, which this run would overwrite",
+            remedy="Move it away",
+        )
+
+    def _refuse(self, reason: str, *, remedy: str = "Run it as before to resume") -> NoReturn:
+        raise InputError(f"The folder {self.path} {reason}. {remedy}, or choose another folder.")
+
+
+def read_folder(path: StrPath, load: Callable[[Path], Any]) -> SavedRun:
+    """The run that a folder holds, finished or not."""
+    folder = Path(path)
+    if not (folder / _MANIFEST).is_file():
+        raise InputError(f"{folder} has no {_MANIFEST}. Name a folder that --out has filled.")
+    run = _Manifest.read(folder)
+    outcomes = [_read_outcome(folder, run, name, load) for name in run.jobs]
+    return SavedRun(run.command, run.settings, outcomes)
+
+
+def _read_outcome(folder: Path, run: _Manifest, name: Name, load: Any) -> Outcome:
+    with suppress(FileNotFoundError):
+        return Outcome(name, error=run.error_path(folder, name).read_text(encoding="utf-8"))
+    path = run.result_path(folder, name)
+    if not path.exists():
+        return Outcome(name, error="Not finished. Run the same command again.")
+    try:
+        return Outcome(name, load(path), reused=True)
+    except Exception as error:  # Whatever the damage, the job can be done again.
+        return Outcome(name, error=f"The saved result cannot be read: {error}")
+
+
+def _tidy(folder: Path) -> None:
+    """Check that a folder, if it exists, takes files, and remove those of a killed run."""
+    if folder.exists():
+        (folder / PARTIAL_FILES.replace("*", "probe")).touch()
+        for partial in folder.glob(PARTIAL_FILES):
+            partial.unlink()
+
+
+def _label(name: Name) -> str:
+    return " / ".join(name)
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """The keys that differ, with both values where those are short enough to be readable."""
+    changes = []
+    for key in {**old, **new}:
+        before, now = str(old.get(key)), str(new.get(key))
+        if before != now:
+            readable = max(len(before), len(now)) < 16
+            changes.append(f"{key} (was {before}, now {now})" if readable else key)
+    return ", ".join(changes)

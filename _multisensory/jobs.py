@@ -1,0 +1,79 @@
+"""Run independent jobs on this machine or a cluster, saving each result as it arrives."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from _multisensory.errors import InputError
+from _multisensory.job import Job, Outcome, job_seed
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from _multisensory.folder import ResultFolder
+
+__all__ = ["Job", "Outcome", "job_seed", "run_jobs"]
+
+MAX_WORKERS = 1024
+
+
+def run_jobs(
+    jobs: Iterable[Job],
+    *,
+    workers: int | None = None,
+    scheduler: str | Client | None = None,
+    folder: ResultFolder | None = None,
+    progress: bool = True,
+    description: str = "",
+) -> list[Outcome]:
+    """The outcome of each job, in the order given. A job that fails does not stop the others.
+
+    Args:
+        jobs: The work, under distinct names.
+        workers: Jobs at a time. By default one for each usable core, or a few for each GPU.
+        scheduler: A Dask client or its scheduler's address, to use in place of this machine.
+        folder: An open folder. Its results are reused, and new ones are saved in it.
+        progress: Whether to show progress on standard error.
+        description: What the progress display calls the work.
+    """
+    from _multisensory.cluster import run_on_cluster
+    from _multisensory.local import run_locally
+    from _multisensory.progress import progress_display
+
+    jobs = list(jobs)
+    _check(jobs, workers)
+    outcomes = folder.claim(jobs) if folder else {}
+    if missing := [job for job in jobs if job.name not in outcomes]:
+        arrivals = (
+            run_locally(missing, workers)
+            if scheduler is None
+            else run_on_cluster(missing, scheduler)
+        )
+        display = progress_display(
+            description,
+            total=len(jobs),
+            done=len(outcomes),
+            local=scheduler is None,
+            shown=progress,
+        )
+        with display as advance, closing(arrivals):
+            for outcome in arrivals:
+                if folder:
+                    folder.store(outcome)
+                outcomes[outcome.name] = outcome
+                advance()
+    return [outcomes[job.name] for job in jobs]
+
+
+def _check(jobs: list[Job], workers: int | None) -> None:
+    if workers is not None and workers not in range(1, MAX_WORKERS + 1):
+        raise InputError(
+            f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}. "
+            "Leave it out to use every core."
+        )
+    for name, count in Counter(job.name for job in jobs).items():
+        if count > 1:
+            raise InputError(f"{' / '.join(name)} is asked for {count} times. Name it once.")

@@ -1,0 +1,207 @@
+"""What runs one job at a time: a process with one compute thread, or a share of a device."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
+from loky.backend import get_context
+
+from _multisensory.cache import tend_cache, worker_cache_variables
+from _multisensory.errors import InputError
+from _multisensory.user_code import pack
+
+if TYPE_CHECKING:
+    import jax
+
+IDLE_SECONDS = 60
+"""How long a process keeps its compiled code for a later run."""
+
+# XLA sizes its thread pools by PJRT_NPROC. Its sums depend on that size in their last bits, so
+# it is 1 even when cores are spare. No process is pinned: the system spreads them over the cores.
+_ONE_THREAD = {
+    "PJRT_NPROC": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "JAX_PLATFORMS": "cpu",
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+}
+_LOCK = threading.Lock()
+_idle: dict[ProcessWorker, threading.Timer] = {}
+
+
+class Reply(NamedTuple):
+    """A job's result, or why there is none."""
+
+    result: Any = None
+    error: str | None = None
+
+
+def attempt(run: Callable[[], Any]) -> Reply:
+    """Call `run`, and turn whatever it raises into a message."""
+    try:
+        return Reply(run())
+    except InputError as error:
+        return Reply(error=str(error))
+    except (Exception, SystemExit) as error:
+        return Reply(error=f"{type(error).__name__}: {error}")
+
+
+class DeviceWorker:
+    """Runs jobs in the calling thread, on one device."""
+
+    def __init__(self, device: jax.Device) -> None:
+        self.device = device
+        self.groups: set[str] = set()
+
+    def run(self, run: Callable[[], Any]) -> Reply:
+        import jax
+
+        # By default a GPU multiplies float32 matrices with 10 bits of mantissa.
+        with jax.default_device(self.device), jax.default_matmul_precision("highest"):
+            return attempt(run)
+
+    def release(self) -> None:
+        """A device needs no giving back."""
+
+    def stop(self) -> None:
+        """A thread cannot be stopped: it ends with its job, or with the process."""
+
+
+class ProcessWorker:
+    """Runs jobs in a process of its own, which is replaced if it dies.
+
+    This is a loky process without loky's executor, which fails every pending job when one
+    worker dies, and takes a growing store of compiled code for a leak and discards it.
+    """
+
+    def __init__(self) -> None:
+        self.groups: set[str] = set()
+        self.setting = _setting()
+        self.stopped = False
+        self._start()
+
+    @classmethod
+    def borrow(cls, group: str | None = None) -> ProcessWorker:
+        """An idle worker, at best one that has compiled `group`, or else a new one."""
+        with _LOCK:
+            setting = _setting()
+            fitting = [worker for worker in _idle if worker.setting == setting]
+            if fitting:
+                worker = max(fitting, key=lambda worker: group in worker.groups)
+                _idle.pop(worker).cancel()
+                return worker
+        return cls()
+
+    def run(self, run: Callable[[], Any]) -> Reply:
+        packed = attempt(lambda: pack(run))
+        if packed.error:
+            return Reply(error=f"The job cannot be sent to a worker. {packed.error}")
+        return self.run_packed(packed.result)
+
+    def run_packed(self, payload: bytes) -> Reply:
+        for _ in range(2):
+            if not self.process.is_alive():
+                self._start()
+            try:
+                self.pipe.send_bytes(payload)
+                reply = self.pipe.recv()
+            except (EOFError, OSError):
+                self.process.join()
+                self.pipe.close()
+                self.groups.clear()
+            else:
+                return reply if reply.error else attempt(partial(pickle.loads, reply.result))
+        return Reply(
+            error=f"The worker died twice on this job (exit code {self.process.exitcode}). "
+            "If memory ran out, use fewer workers."
+        )
+
+    def release(self) -> None:
+        """Keep the process for a while, for the next run."""
+        timer = threading.Timer(IDLE_SECONDS, self._retire)
+        timer.daemon = True
+        with _LOCK:
+            _idle[self] = timer
+        timer.start()
+
+    def stop(self) -> None:
+        """End the process at once, and for good."""
+        with _LOCK:
+            self.stopped = True
+            self.process.terminate()
+
+    def _retire(self) -> None:
+        with _LOCK:
+            unused = _idle.pop(self, None)
+        if unused:
+            self.stop()
+            self.process.join()
+            self.pipe.close()
+
+    def _start(self) -> None:
+        context = get_context("loky")
+        with _LOCK:
+            if self.stopped:
+                return
+            self.pipe, theirs = context.Pipe()
+            self.process = context.Process(
+                target=_serve,
+                args=(theirs, os.getpid()),
+                daemon=True,
+                env=_ONE_THREAD | worker_cache_variables(),
+            )
+            # A daemon, such as a Dask worker, may have no children lest they be orphaned. These
+            # watch their parent.
+            parent = multiprocessing.current_process()
+            was_daemon, parent.daemon = parent.daemon, False
+            try:
+                self.process.start()
+            finally:
+                parent.daemon = was_daemon
+                theirs.close()
+
+
+Worker = DeviceWorker | ProcessWorker
+
+
+def _setting() -> tuple[Any, ...]:
+    """What a process inherits when it starts, and could change its results."""
+    prefixes = ("JAX", "XLA", "EQX", "PYTHON")
+    variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    return os.getpid(), list(sys.path), variables
+
+
+def _serve(pipe: Connection, parent: int) -> None:
+    """The life of a worker process."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C for all.
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    tend_cache()
+    with suppress(EOFError, OSError):
+        while True:
+            reply = attempt(partial(_answer, pipe.recv_bytes()))
+            sys.stdout.flush()
+            pipe.send(reply)
+
+
+def _answer(payload: bytes) -> bytes:
+    return cloudpickle.dumps(pickle.loads(payload)())
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
