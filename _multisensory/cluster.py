@@ -6,6 +6,7 @@ import itertools
 import pickle
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import cloudpickle
@@ -13,8 +14,8 @@ import cloudpickle
 from _multisensory.device import devices
 from _multisensory.errors import InputError
 from _multisensory.job import Job, Outcome
-from _multisensory.user_code import pack, package_version
-from _multisensory.workers import DeviceWorker, ProcessWorker, Reply
+from _multisensory.user_code import package_version
+from _multisensory.workers import DeviceWorker, ProcessWorker, Reply, try_pack
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -57,10 +58,13 @@ def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Ou
         arrivals = as_completed(loop=client.loop)
         try:
             while True:
-                for job in itertools.islice(waiting, _IN_FLIGHT - len(running)):
-                    future = client.submit(
-                        _run_task, pack(job.run), job.group, package_version(), pure=False
-                    )
+                while len(running) < _IN_FLIGHT and (job := next(waiting, None)):
+                    payload, reason = try_pack(job.run)
+                    if reason:
+                        yield Outcome(job.name, error=reason)
+                        continue
+                    task = partial(_run_task, payload, job.group, package_version())
+                    future = client.submit(task, pure=False)
                     running[future] = job
                     arrivals.add(future)
                 if not running:

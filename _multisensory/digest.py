@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
+from pickle import PicklingError
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -29,6 +30,7 @@ class _Hasher:
     def __init__(self) -> None:
         # Each value is kept, so that its id is not given to another.
         self.seen: dict[int, tuple[Any, str]] = {}
+        self.depth = 0
         self.functions_entered = 0
 
     def hash(self, value: Any) -> str:
@@ -37,8 +39,10 @@ class _Hasher:
         if isinstance(value, bytes):
             return hashlib.sha256(b"bytes" + value).hexdigest()
         if id(value) not in self.seen:
-            self.seen[id(value)] = value, f"cycle {len(self.seen)}"
+            self.seen[id(value)] = value, f"cycle {self.depth}"
+            self.depth += 1
             hashes = " ".join(self.hash(part) for part in self.parts(value))
+            self.depth -= 1
             self.seen[id(value)] = value, hashlib.sha256(hashes.encode()).hexdigest()
         return self.seen[id(value)][1]
 
@@ -50,7 +54,7 @@ class _Hasher:
             keys = value if self.functions_entered else sorted(value, key=self.hash)
             yield from ("mapping", *((key, value[key]) for key in keys))
         elif isinstance(value, Set):
-            yield from ("set", *sorted(_Hasher().hash(item) for item in value))
+            yield from ("set", *sorted(map(self.hash, value)))
         elif isinstance(value, ModuleType):
             yield from _module_parts(value.__name__)
         elif name := _installed_name(value):
@@ -114,7 +118,8 @@ def _used_part(value: Any, attributes: list[str], parents: tuple[ModuleType, ...
     """Of a user's module, the attributes that a function names; of anything else, all of it."""
     if not isinstance(value, ModuleType) or any(value is parent for parent in parents):
         return value
-    if "__file__" in vars(value) and value.__file__ and not is_user_module(value.__name__):
+    namespace_package = "__path__" in vars(value) and vars(value).get("__file__") is None
+    if not (namespace_package or is_user_module(value.__name__)):
         return value
     used = [name for name in attributes if name in vars(value)]
     return {name: _used_part(vars(value)[name], attributes, (*parents, value)) for name in used}
@@ -130,8 +135,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def _class_parts(cls: type) -> Iterator[Any]:
     yield from ("class", cls.__name__, cls.__bases__)
     for name, member in sorted(vars(cls).items()):
-        bookkeeping = name.startswith(("__", "_abc_")) and not inspect.isfunction(member)
-        if not bookkeeping:
+        method = hasattr(member, "__get__") and not inspect.isdatadescriptor(member)
+        if method or not name.startswith(("__", "_abc_")):
             yield name, member
 
 
@@ -156,7 +161,7 @@ def _object_parts(value: Any) -> Iterator[Any]:
         yield from (type(value), value.__wrapped__, rules)
     else:
         yield type(value)
-        with suppress(TypeError):  # A lock or an open file has no content to hash.
+        with suppress(TypeError, RuntimeError, PicklingError):  # A lock has no content to hash.
             state = value.__reduce_ex__(4)
             yield [list(part) if isinstance(part, Iterator) else part for part in state]
 
@@ -165,7 +170,7 @@ def _array_parts(value: Any) -> Iterator[Any]:
     import numpy as np
 
     if hasattr(value, "iloc"):
-        yield from ("table", value.index.tolist(), value.to_dict())
+        yield from ("table", [axis.tolist() for axis in value.axes], value.to_numpy())
     elif str(getattr(value, "dtype", "")).startswith("key<"):
         import jax
 

@@ -29,7 +29,7 @@ def package_version() -> str:
 @functools.cache
 def is_user_file(module: str, file: str) -> bool:
     """Whether the module's file lies outside Python's library and the installed packages."""
-    installed = module.partition(".")[0] in _INSTALLED
+    installed = module.partition(".")[0] in _INSTALLED or file.endswith((".so", ".pyd"))
     return not installed and not os.path.realpath(file).startswith(_library_folders())
 
 
@@ -43,7 +43,7 @@ def _library_folders() -> tuple[str, ...]:
 def is_user_module(name: str | None) -> bool:
     """Whether code of this module can be edited without any package changing its version."""
     if name == "__main__" or name not in sys.modules:
-        return (name or "").partition(".")[0] not in sys.stdlib_module_names
+        return True
     file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
     return isinstance(file, str) and is_user_file(name, file)
 

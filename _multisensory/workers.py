@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
@@ -37,10 +38,11 @@ _ONE_THREAD = {
     "MKL_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "JAX_PLATFORMS": "cpu",
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
 }
 _LOCK = threading.Lock()
 _idle: dict[ProcessWorker, threading.Timer] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Reply(NamedTuple):
@@ -55,9 +57,15 @@ def attempt(run: Callable[[], Any]) -> Reply:
     try:
         return Reply(run())
     except InputError as error:
-        return Reply(error=str(error))
+        return Reply(error=str(error) or "InputError")
     except (Exception, SystemExit) as error:
         return Reply(error=f"{type(error).__name__}: {error}")
+
+
+def try_pack(run: Callable[[], Any]) -> Reply:
+    """A job as bytes for another process, or why it cannot be."""
+    payload, error = attempt(partial(pack, run))
+    return Reply(payload, error and f"The job cannot be sent to a worker. {error}")
 
 
 class DeviceWorker:
@@ -96,25 +104,25 @@ class ProcessWorker:
 
     @classmethod
     def borrow(cls, group: str | None = None) -> ProcessWorker:
-        """An idle worker, at best one that has compiled `group`, or else a new one."""
+        """The idle worker that has compiled `group`, or was used last; or else a new one."""
+        setting = _setting()
+        for worker in _idle.copy():
+            if worker.setting != setting:
+                worker._retire()
         with _LOCK:
-            setting = _setting()
-            fitting = [worker for worker in _idle if worker.setting == setting]
-            if fitting:
-                worker = max(fitting, key=lambda worker: group in worker.groups)
+            if _idle:
+                worker = max(reversed(_idle), key=lambda worker: group in worker.groups)
                 _idle.pop(worker).cancel()
                 return worker
         return cls()
 
     def run(self, run: Callable[[], Any]) -> Reply:
-        packed = attempt(lambda: pack(run))
-        if packed.error:
-            return Reply(error=f"The job cannot be sent to a worker. {packed.error}")
-        return self.run_packed(packed.result)
+        packed = try_pack(run)
+        return packed if packed.error else self.run_packed(packed.result)
 
     def run_packed(self, payload: bytes) -> Reply:
         for _ in range(2):
-            if not self.process.is_alive():
+            if self.pipe.closed or not self.process.is_alive():
                 self._start()
             try:
                 self.pipe.send_bytes(payload)
@@ -148,6 +156,7 @@ class ProcessWorker:
         with _LOCK:
             unused = _idle.pop(self, None)
         if unused:
+            unused.cancel()
             self.stop()
             self.process.join()
             self.pipe.close()
@@ -182,7 +191,7 @@ def _setting() -> tuple[Any, ...]:
     """What a process inherits when it starts, and could change its results."""
     prefixes = ("JAX", "XLA", "EQX", "PYTHON")
     variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
-    return os.getpid(), list(sys.path), variables
+    return Path.cwd(), list(sys.path), variables
 
 
 def _serve(pipe: Connection, parent: int) -> None:

@@ -1,0 +1,93 @@
+"""Several devices, piece sizes and the compilation cache."""
+
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+from _multisensory import device
+from _multisensory.cache import use_compilation_cache, worker_cache_variables
+
+ON_DEVICES = """
+import json, os, threading
+import jax, jax.numpy as jnp
+from _multisensory.device import device_name
+from _multisensory.jobs import Job, run_jobs
+
+together = threading.Barrier(8, timeout=60)
+
+def work():
+    together.wait()
+    x = jax.jit(lambda x: x @ x)(jnp.ones(3))
+    return x.device.id, float(x), os.getpid(), jax.config.jax_default_matmul_precision
+
+jobs = [Job((str(i),), work, {}) for i in range(8)] + [Job(("bad",), lambda: 1 / 0, {}, cost=0)]
+*good, bad = run_jobs(jobs)
+print(json.dumps([device_name(), os.getpid(), sorted(o.result for o in good), bad.error]))
+"""
+
+CACHED = """
+from _multisensory.device import use_compilation_cache
+from _multisensory.jobs import Job, run_jobs
+
+def work():
+    import jax
+    events = []
+    jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+    return float(jax.jit(lambda x: x * 2)(1.5)), "/jax/compilation_cache/cache_hits" in events
+
+use_compilation_cache()
+print(*run_jobs([Job(("1",), work, {})], progress=False)[0].result)
+"""
+
+
+def python(script, **variables):
+    environment = {k: v for k, v in os.environ.items() if "_CACHE" not in k}
+    environment |= {"JAX_PLATFORMS": "cpu", **variables}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_several_devices_share_the_jobs_in_one_process():
+    done = python(ON_DEVICES, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+    name, pid, results, error = json.loads(done.stdout)
+    assert name == "2 x CPU"
+    assert results == [[0, 3, pid, "highest"]] * 4 + [[1, 3, pid, "highest"]] * 4
+    assert "ZeroDivisionError" in error
+
+
+def test_piece_sizes(monkeypatch):
+    monkeypatch.setattr(device, "devices", list)
+    assert device.piece_size(10, cpu_bytes=105) == 10
+    assert device.piece_size(1000, cpu_bytes=105) == 1
+    card = SimpleNamespace(
+        platform="gpu", device_kind="Card", memory_stats=lambda: {"bytes_limit": 16_000}
+    )
+    monkeypatch.setattr(device, "devices", lambda: [card])
+    assert device.piece_size(10, cpu_bytes=105) == 100
+    assert device.device_name() == "Card"
+
+
+def test_a_damaged_cache_entry_is_replaced_in_silence(tmp_path):
+    def run():
+        done = python(CACHED, MULTISENSORY_JAX_CACHE=str(tmp_path))
+        assert done.stderr == ""
+        return done.stdout.split()
+
+    assert run() == ["3.0", "False"]
+    (entry,) = tmp_path.glob("*/one-thread/*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert run() == ["3.0", "False"]
+    assert run() == ["3.0", "True"]
+
+
+def test_a_cache_that_is_off_or_cannot_be_made_is_not_used(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for value in ("off", str(tmp_path / "file")):
+        monkeypatch.setattr(os, "environ", {"MULTISENSORY_JAX_CACHE": value})
+        use_compilation_cache()
+        assert worker_cache_variables() == {}

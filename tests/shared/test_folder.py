@@ -1,0 +1,151 @@
+"""Resuming, and refusing to mix or overwrite results."""
+
+import errno
+import os
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from _multisensory import folder as folder_module
+from _multisensory.errors import InputError
+from _multisensory.folder import ResultFolder, read_folder
+from _multisensory.jobs import Job, run_jobs
+
+
+def save(result, path):
+    path.write_text(str(result))
+
+
+def load(path):
+    return int(path.read_text())
+
+
+def open_folder(path, *, command="compare", save=save):
+    return ResultFolder(
+        path, command=command, subfolder="fits", save=save, load=load, outputs=["evidence.csv"]
+    )
+
+
+def run(path, labels="12", *, seed="0", work=int, **options):
+    jobs = [Job((label, "m"), partial(work, label), {"seed": seed}) for label in labels]
+    with open_folder(path, **options) as folder:
+        folder.record({"seed": seed})
+        return run_jobs(jobs, workers=1, folder=folder, progress=False)
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def test_a_larger_run_does_only_what_is_missing(tmp_path):
+    (tmp_path / "trials.csv").write_text("the user's data")
+    assert not any(outcome.reused for outcome in run(tmp_path))
+    again = [(outcome.result, outcome.reused) for outcome in run(tmp_path, "321")]
+    assert again == [(3, False), (2, True), (1, True)]
+    saved = read_folder(tmp_path, load)
+    assert (saved.command, saved.settings) == ("compare", {"seed": "0"})
+    assert [outcome.result for outcome in saved.outcomes] == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": "1"}, r"1 / m that differs in: seed \(was 0, now 1\)"),
+        ({"command": "describe"}, "results of `compare`"),
+        ({"labels": "13"}, r"did not ask for \(1: 2 / m\)"),
+    ],
+)
+def test_another_run_is_refused_and_changes_nothing(tmp_path, change, message):
+    run(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=message + ".*another folder"):
+        run(tmp_path, **change)
+    assert contents(tmp_path) == before
+
+
+def test_another_version_is_refused(tmp_path, monkeypatch):
+    run(tmp_path)
+    monkeypatch.setattr(folder_module, "package_version", lambda: "99")
+    with pytest.raises(InputError, match="package version"):
+        run(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "evidence.csv", "figures/mine.png", "fits/1__m.npz", "run.json"]
+)
+def test_foreign_files_are_not_overwritten(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("5")
+    for _ in range(2):
+        with pytest.raises(InputError, match=Path(name).parts[0]):
+            run(tmp_path)
+    assert (tmp_path / name).read_text() == "5"
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    with open_folder(tmp_path), pytest.raises(InputError, match="Another run is using"):
+        run(tmp_path)
+    assert run(tmp_path)[0].result == 1
+
+
+def test_failed_and_damaged_results_are_reported_and_redone(tmp_path):
+    run(tmp_path, "123", work=lambda label: 6 // (int(label) - 1))
+    (tmp_path / "fits" / "2__m.npz").write_text("damaged")
+    failed, damaged, fine = read_folder(tmp_path, load).outcomes
+    assert "ZeroDivisionError" in failed.error
+    assert "cannot be read" in damaged.error
+    assert fine.result == 3
+    assert [outcome.reused for outcome in run(tmp_path, "123")] == [False, False, True]
+    assert [outcome.result for outcome in read_folder(tmp_path, load).outcomes] == [1, 2, 3]
+
+
+def test_a_full_disk_leaves_no_part_of_a_file(tmp_path):
+    def fill(result, path):
+        path.write_text("9")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match=r"No space left.*1__m\.npz"):
+        run(tmp_path, save=fill)
+    assert not list((tmp_path / "fits").iterdir())
+    assert "Not finished" in read_folder(tmp_path, load).outcomes[0].error
+
+
+def test_a_path_that_cannot_be_a_folder_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    for path in (tmp_path / "file", tmp_path / "file" / "out"):
+        with pytest.raises(InputError, match="Cannot write to the folder"):
+            run(path)
+    with pytest.raises(InputError, match=r"has no run\.json"):
+        read_folder(tmp_path, load)
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can write anywhere")
+def test_a_read_only_folder_is_refused(tmp_path):
+    (tmp_path / "out").mkdir(mode=0o500)
+    with pytest.raises(InputError, match="Permission denied"):
+        run(tmp_path / "out")
+
+
+def test_a_command_without_jobs_is_told_apart_by_its_settings(tmp_path):
+    def sweep(vary):
+        with ResultFolder(tmp_path, command="sweep") as folder:
+            folder.record({"vary": vary, "values": (1, 2)})
+            (tmp_path / "report.html").write_text(vary)
+
+    sweep("tau")
+    sweep("tau")
+    with pytest.raises(InputError, match=r"vary \(was tau, now bias\)"):
+        sweep("bias")
+    assert (tmp_path / "report.html").read_text() == "tau"
+    assert read_folder(tmp_path, load).settings == {"vary": "tau", "values": [1, 2]}
+
+
+def test_rounds_of_jobs_resume_if_claimed_together(tmp_path):
+    jobs = [Job((label,), partial(int, label), {}) for label in "12"]
+    for reused in (False, True):
+        with open_folder(tmp_path) as folder:
+            folder.claim(jobs)
+            for job in jobs:
+                assert run_jobs([job], folder=folder, progress=False)[0].reused == reused
+    assert len(read_folder(tmp_path, load).outcomes) == 2
