@@ -40,6 +40,8 @@ def check(read: Callable[[], Study], options: Path | None, plot: Path | None) ->
 
     study = read()
     table = to_table(study, counts=True)
+    if plot is not None:
+        _save_plot(table, plot)
     print_study(replace(study, notes=()))
     for note in (*study.notes, SIGN_CONVENTION):
         click.echo(f"- {note}")
@@ -47,13 +49,16 @@ def check(read: Callable[[], Study], options: Path | None, plot: Path | None) ->
     _print_set_aside(study.set_aside)
     if plot is None:
         _print_proportions(table)
-        return
+    else:
+        click.echo(f"\nThe raw proportions are in {plot}.")
+
+
+def _save_plot(table: DataFrame, plot: Path) -> None:
     from _multisensory.files import atomic_path
     from jaxrecal._report.raw import raw_proportions
 
     with atomic_path(plot) as partial:
         raw_proportions(table).savefig(partial, dpi=130)
-    click.echo(f"\nThe raw proportions are in {plot}.")
 
 
 def _print_design(table: DataFrame) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -52,10 +52,10 @@ class Column:
 
     def missing(self) -> Bool[np.ndarray, " row"]:
         """Which cells are empty, or say so as `NA` and `None` do."""
-        return self.map(lambda value: str(value).strip().lower() in _NOTHING, bool)
+        return self.map(lambda value: words.label(value).lower() in words.MISSING, bool)
 
     def decode(self, given: Mapping[str, str], known: Mapping[str, str]) -> np.ndarray:
-        """Each cell's meaning by the user's codes or else the known words; or `""`, or `UNKNOWN`."""
+        """Each cell's meaning by the user's codes, or the known words; or `""`, or `UNKNOWN`."""
         loose: dict[str, str] = {}
         for code, meaning in given.items():
             clash = loose.get(words.key(code), meaning) != meaning
@@ -77,7 +77,7 @@ class Column:
             )
 
     def numbers(
-        self, *, decimal: str | None, point: bool, unit: str = ""
+        self, *, decimal: str | None, point: bool, unit: str = "", beside: Iterable[Self] = ()
     ) -> Float[np.ndarray, " row"]:
         """The cells as numbers, with NaN for missing ones.
 
@@ -85,6 +85,7 @@ class Column:
             decimal: The decimal mark, if the user gave one.
             point: Whether the file's format shows that a point is a decimal mark.
             unit: The column's unit, which a cell may repeat.
+            beside: Other columns of numbers, which may show the decimal mark if this does not.
         """
         try:
             numbers = self.values.astype(float)
@@ -93,27 +94,27 @@ class Column:
             plain = False
         if not plain:
             cleaned = [_clean(value, unit) for value in self.values]
-            mark = decimal or self._decimal_mark(cleaned, point, unit)
-            numbers = np.array([_number(value, mark) for value in cleaned], dtype=float)
+            others = (_clean(value, "") for column in beside for value in column.values)
+            mark = decimal or _shown_mark(cleaned, point, unit) or _shown_mark(others, point, "")
+            if mark is None:
+                self.refuse(
+                    np.array([_is_ambiguous(text) for text in cleaned], dtype=bool)[self.codes],
+                    "may have a decimal mark or a thousands separator. Name the file's decimal "
+                    f"mark with {spell('decimal', ',')} or {spell('decimal', '.')}.",
+                )
+            numbers = np.array([_number(value, mark or ".") for value in cleaned], dtype=float)
         self.refuse(np.isinf(numbers)[self.codes], f"is not a number{unit and ' in '}{unit}.")
         return numbers[self.codes]
 
-    def _decimal_mark(self, cleaned: list[object], point: bool, unit: str) -> str:
-        marks = [re.findall("[.,]", text)[-1:] if isinstance(text, str) else [] for text in cleaned]
+
+def _shown_mark(cells: Iterable[object], point: bool, unit: str) -> str | None:
+    """The decimal mark, from the first cell that leaves no doubt about it."""
+    for text in cells:
+        found = re.search(r"([.,])\d+(e[+-]?\d+)?$", text) if isinstance(text, str) else None
         # Nobody tests an SOA of a thousand seconds.
-        unclear = np.array([unit != "s" and _is_ambiguous(text) for text in cleaned], dtype=bool)
-        for mark, doubt in zip(marks, unclear, strict=True):
-            if mark and (not doubt or (point and mark == ["."])):
-                return mark[0]
-        self.refuse(
-            unclear[self.codes],
-            "may have a decimal mark or a thousands separator. Name the file's decimal mark with "
-            f"{spell('decimal', ',')} or with a point.",
-        )
-        return "."
-
-
-_NOTHING = words.MISSING | {"<na>", "nat"}
+        if found and (unit == "s" or not _is_ambiguous(text) or (point and found[1] == ".")):
+            return found[1]
+    return None
 
 
 def _is_ambiguous(value: object) -> bool:

@@ -53,6 +53,10 @@ def _cell(row: pd.Series, role: str, sheets: Sequence[Rows]) -> str:
     return sheets[row["source"]].cell(row["row"], role)
 
 
+def _farthest(trials: pd.DataFrame, role: str) -> pd.Series:
+    return trials.iloc[int(trials[role].abs().argmax())]
+
+
 def _check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
     seen: dict[bytes, int] = {}
     content = trials[["block", "task", "soa", "answer", "count"]].to_numpy(dtype=float)
@@ -97,7 +101,7 @@ def _check_unit(trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Ro
         ),
     ):
         if bad.any():
-            row = trials.loc[trials.loc[bad, role].abs().idxmax()]
+            row = _farthest(trials[bad], role)
             raise InputError(
                 f"{_cell(row, role, sheets)}: an SOA of size {abs(row[role]):g} ms is far too "
                 "small, so the unit seems to be seconds, not milliseconds. If the whole column is "
@@ -113,18 +117,16 @@ def _check_unit(trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Ro
 
 def _check_unsigned(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
     """SOAs of one sign pass only where the answers bear that sign out."""
-    soa = trials.groupby("person")["soa"]
-    one_sided = (soa.transform("min") >= 0) | (soa.transform("max") <= 0)
+    one_sided = _one_sided(trials, ["person"])
     suspects = [own for _, own in trials[one_sided].groupby("person")]
     if len(sheets) > 1:
-        soa = trials.groupby(["source", "person"])["soa"]
-        in_file = ~one_sided & ((soa.transform("min") >= 0) | (soa.transform("max") <= 0))
+        in_file = ~one_sided & _one_sided(trials, ["source", "person"])
         # One file among several is judged by its order answers alone: it may be half a design.
         ordered = trials[in_file & (trials["task"] != _SIMULTANEITY)]
         suspects += [own for _, own in ordered.groupby(["source", "person"])]
     for own in suspects:
         if own["count"].sum() >= MIN_TRIALS and own["soa"].nunique() > 2 and _looks_unsigned(own):
-            row = own.loc[own["soa"].abs().idxmax()]
+            row = _farthest(own, "soa")
             raise InputError(
                 f"{_cell(row, 'soa', sheets)}: the SOAs of participant {row['participant']!r} "
                 f"(up to {abs(row['soa']):g} ms) all have one sign, and the answers do not bear it "
@@ -132,6 +134,11 @@ def _check_unsigned(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
                 f"stimulus came first with {spell('columns', {'leading': 'NAME'})}. "
                 f"{_unless('unsigned')}"
             )
+
+
+def _one_sided(trials: pd.DataFrame, by: list[str]) -> pd.Series:
+    soa = trials.groupby(by)["soa"]
+    return (soa.transform("min") >= 0) | (soa.transform("max") <= 0)
 
 
 def _looks_unsigned(own: pd.DataFrame) -> bool:
@@ -143,7 +150,10 @@ def _looks_unsigned(own: pd.DataFrame) -> bool:
     # Folded about zero, the longest SOAs get both orders equally often.
     agreement = (np.sign(own["soa"]) * _DIRECTION[own["answer"]]).to_numpy()
     against, along = (count[(size >= high) & (agreement == side)].sum() for side in (-1, 1))
-    return bool(min(against, along) >= max(3, 0.25 * (against + along)))
+    # Nor does the balance tip from one order to the other, as it does around a far-off bias.
+    short = (count * agreement)[size <= low].sum()
+    tips = short < 0 < along - against - 2 * np.sqrt(along + against)
+    return not tips and bool(min(against, along) >= max(3, 0.25 * (against + along)))
 
 
 def _excess(own: pd.DataFrame, here: np.ndarray, there: np.ndarray) -> float:
@@ -197,7 +207,7 @@ def _check_sign(
     else:
         return
     flagged = trends[trends[level].isin(z.index[z < -_threshold(len(z))])]
-    worst = flagged.loc[flagged["trend"].idxmin()]
+    worst = flagged.iloc[int(flagged["trend"].argmin())]
     sheet, run = sheets[int(worst["source"])], blocks[int(worst["block"])]
     where = f"{sheet.source}, columns {sheet.names['soa']!r} and {sheet.names['response']!r}"
     if (scores("block") > _threshold(len(blocks))).any() or (scores("person") > 4).any():
@@ -205,21 +215,25 @@ def _check_sign(
         raise InputError(
             f"{where}: the responses of participant {words.listing(people)} run against the sign "
             f"of the SOA (most of all in the test at {run.place}), while others follow it. Mend "
-            f"the sign convention or the swapped keys there, or use {spell('exclude', people[:12])}."
-            f" {_unless('sign')}"
+            "the sign convention or the swapped keys there, or use "
+            f"{spell('exclude', people[:12])}. {_unless('sign')}"
         )
     other = next(order for order in words.ORDERS if order != options.positive)
     raise InputError(
-        f"{where}: the responses run against the sign of the SOA. The sign convention is "
-        f"{SIGN_CONVENTION} If positive means {other.replace('_', ' ')} in this file, use "
+        f"{where}: the responses run against the sign of the SOA. Here, "
+        f"{SIGN_CONVENTION} If the file's sign convention is that positive means "
+        f"{other.replace('_', ' ')}, use "
         f"{spell('positive', other)}; if not, the response codes are swapped. {_unless('sign')}"
     )
 
 
 def _check_peak(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
     """No observer says "simultaneous" more often at both ends of the range than between them."""
-    pre = trials.loc[~trials["post"], ["person", "condition", "task", "soa", "answer", "count"]]
-    groups = pre.groupby(["person", "condition", "task"])
+    # Post-tests differ in their shifts, so they are not pooled, and serve only if nothing else can.
+    usable = ~trials["post"] | trials.groupby("person")["post"].transform("all")
+    tests = trials.loc[usable, ["person", "condition", "task", "soa", "answer", "count"]]
+    tests["test"] = trials["block"].where(trials["post"], -1)[usable]
+    groups = tests.groupby(["person", "condition", "task", "test"])
     for _, own in groups:
         soa = own["soa"].to_numpy()
         low, high = np.quantile(soa, [0.25, 0.75])

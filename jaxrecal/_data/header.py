@@ -22,9 +22,7 @@ def header_unit(name: str) -> str | None:
     for suffix, unit in words.UNITS.items():
         if key.endswith(suffix):
             before = name.casefold().rstrip(" )]").removesuffix(suffix)
-            if key.removesuffix(suffix).endswith("soa") and not name.endswith("SOAs"):
-                return unit
-            if not before[-1:].isalnum():
+            if before.endswith("soa") or not before[-1:].isalnum():
                 return unit
     return None
 

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import shlex
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -24,8 +25,7 @@ def spell(name: str, value: str | float | list[str] | dict[str, Any]) -> str:
         typed = ",".join(f"{key}={item}" for key, item in value.items())
     else:
         typed = ",".join(value) if isinstance(value, list) else str(value)
-    if any(character in typed for character in " {*;"):
-        typed = f"'{typed}'"
+    typed = shlex.quote(" ".join(typed.split()))
     return f"--{name.replace('_', '-')} {typed} (Python: {name}={value!r})"
 
 

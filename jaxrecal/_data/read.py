@@ -112,9 +112,8 @@ def _join(tables: Sequence[Rows], set_aside: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name in tables[0].trials:
         values = np.concatenate([table.trials[name] for table in tables])
-        columns[name] = (
-            pd.Categorical.from_codes(*pd.factorize(values)) if values.dtype == object else values
-        )
+        # Labels are grouped by several times over, which is quicker by code than by text.
+        columns[name] = pd.Categorical(values) if values.dtype == object else values
     sizes = [len(table.trials["row"]) for table in tables]
     trials = pd.DataFrame({"source": np.repeat(np.arange(len(tables)), sizes), **columns})
     trials = trials[trials["count"] > 0].reset_index(drop=True)
@@ -172,7 +171,9 @@ def _closing_notes(
     everyone = set().union(*(table.participants for table in tables))
     if lost := natsorted(filter(options.selects, everyone - set(labels))):
         notes.append(f"No usable trials for participant {words.listing(lost)}.")
-    spellings = Counter(map(words.key, labels))
-    if alike := [label for label in labels if spellings[words.key(label)] > 1]:
-        notes.append(f"These labels look alike, but are kept apart: {words.listing(alike)}.")
+    for role in ("participant", "session", "group", "condition"):
+        typed = natsorted(trials[role].unique())
+        spellings = Counter(map(words.key, typed))
+        if alike := [label for label in typed if spellings[words.key(label)] > 1]:
+            notes.append(f"These {role}s look alike, but are kept apart: {words.listing(alike)}.")
     return notes

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, RESPONSES, T
 from jaxrecal._data.sources import Sheet
 
 MAX_COUNT = 1_000_000
+MAX_PARTICIPANTS = 10_000
 _NAME_FIELDS = ("participant", "session", "phase", "group", "condition", "task", "adapter_soa")
 
 
@@ -57,6 +59,11 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     columns = _columns(sheet, options, notes)
     names = {role: column.name for role, column in columns.items()}
     who = columns["participant"]
+    if len(who.values) > MAX_PARTICIPANTS:
+        raise InputError(
+            f"{sheet.name}, column {who.name!r} holds more than the limit of {MAX_PARTICIPANTS:,} "
+            "participants. Check that it is the right column."
+        )
     repeated = columns["response"].map(lambda v: words.label(v) == names["response"], bool)
     everyone = set(map(words.label, who.take(~repeated).values)) - {""}
     chosen = {"", *filter(options.selects, everyone)}
@@ -220,10 +227,14 @@ def _numbers(
     size = len(columns["soa"].rows)
     numbers = {role: np.full(size, np.nan) for role in ("adapter_soa", "exposure_trials")}
     numbers["count"] = np.ones(size)
+    beside = [columns[role] for role in ("soa", "adapter_soa") if role in columns]
+    parse = partial(
+        Column.numbers, decimal=options.decimal, point=sheet.decimal_point, beside=beside
+    )
     for role, option in (("soa", "unit"), ("adapter_soa", "adapter_unit")):
         if column := columns.get(role):
             unit = getattr(options, option) or options.unit or header_unit(column.name) or "ms"
-            times = column.numbers(decimal=options.decimal, point=sheet.decimal_point, unit=unit)
+            times = parse(column, unit=unit)
             scale = 1000.0 if unit == "s" else 1.0
             column.refuse(
                 np.abs(times) > MAX_SOA_MS / scale,
@@ -245,7 +256,7 @@ def _numbers(
         numbers["soa"] = np.where(first == "auditory_first", -1, 1) * np.abs(numbers["soa"]) + 0.0
     for role, limit in (("count", MAX_COUNT), ("exposure_trials", MAX_EXPOSURE_TRIALS)):
         if column := columns.get(role):
-            value = column.numbers(decimal=options.decimal, point=sheet.decimal_point)
+            value = parse(column)
             whole = (value >= 0) & (value <= limit) & (value == np.round(value))
             optional = np.isnan(value) & (role != "count")
             column.refuse(~whole & ~optional, f"is not a whole number from 0 to {limit:,}.")

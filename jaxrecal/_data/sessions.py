@@ -118,14 +118,18 @@ def _session_value(
     """The one value that a session's rows give, or else the option's, or else NaN."""
     if not runs:
         return math.nan
-    stated = {getattr(run, option): run for run in runs if not math.isnan(getattr(run, option))}
+    stated: dict[float, Run] = {}
+    for run in runs:
+        if not math.isnan(value := getattr(run, option)):
+            stated.setdefault(value, run)
     session = runs[0].session
     if len(stated) > 1:
         (a, first), (b, second) = list(stated.items())[:2]
         raise InputError(
-            f"Session {session!r} of participant {first.participant!r} has two {plural} in "
-            f"{option}: {a:g} ({first.place}) and {b:g} ({second.place}). A session has one; "
-            f"tell the sessions apart in a column, named with {spell('columns', {'session': 'NAME'})}."
+            f"Session {session!r} of participant {first.participant!r} has two {plural}: "
+            f"{a:g} ({first.place}) and {b:g} ({second.place}). A session has one; "
+            "name the column that tells them apart with "
+            f"{spell('columns', {'session': 'NAME'})}."
         )
     given = getattr(options, option)
     if isinstance(given, Mapping):

@@ -24,7 +24,7 @@ Source = str | PathLike[str] | pd.DataFrame | Iterable[str | PathLike[str] | pd.
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".mat", *WORKBOOKS)
 MAX_FILES = 20_000
-MAX_TEXT_BYTES = 500_000_000
+MAX_TEXT_BYTES = 200_000_000
 MAX_WORKBOOK_BYTES = 50_000_000
 MAX_COLUMNS = 2_000
 
@@ -135,10 +135,10 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
         separator, start, header = _layout(text, options)
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
-        # A first row with one spare field lets rows end in a separator that the header lacks.
         lines = io.StringIO(text)
         for _ in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), start + 1):
             pass
+        # A first row with one spare field lets rows end in a separator that the header lacks.
         cells = pd.read_csv(
             io.StringIO("x" + f"{separator}x" * len(header) + "\n" + lines.read()),
             sep=separator,
@@ -156,7 +156,7 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
             f"({str(error).strip()})."
         ) from None
     cells.index += start + 1
-    spare = cells.pop(len(header))
+    cells, spare = cells.iloc[:, :-1], cells.iloc[:, -1]
     for row, value in spare[spare != ""].items():
         if words.label(value):
             raise _too_wide(path, row)
@@ -173,7 +173,7 @@ def _too_wide(path: Path, row: object) -> InputError:
 def _layout(text: str, options: ReadOptions) -> tuple[str, int, list[str]]:
     """The separator under which a row names the most columns, that row's index, and its fields."""
     top = text[:1_000_000]
-    layouts = []
+    layouts: list[tuple[int, int, str, int, list[str]]] = []
     for separator in ",;\t| ":
         reader = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=True)
         rows = list(islice(reader, HEADER_ROWS))
@@ -198,7 +198,9 @@ def _workbook_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list
                     f"{path} has no sheet {unknown[0]!r}. Its sheets are {words.listing(names)}."
                 )
             grids = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in options.sheets or names
             }
     except CalamineError as error:

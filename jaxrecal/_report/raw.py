@@ -15,7 +15,6 @@ _COLOURS = {
     "auditory_first": COLOURS[0],
     "simultaneous": COLOURS[2],
     "visual_first": COLOURS[1],
-    "asynchronous": COLOURS[3],
 }
 _STYLES: dict[str, dict] = {
     "pre": {"linestyle": "--", "marker": "o", "markerfacecolor": "white", "linewidth": 0.9},
@@ -27,11 +26,15 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
     """The share of each answer against the SOA, before and after exposure.
 
     `table` is the canonical table, by trial or with counts. There is a panel per participant and
-    task, with sessions and conditions pooled; a lone participant gets a panel per session.
+    task, with sessions and conditions pooled; a lone participant gets a panel per session. A
+    two-answer task shows one of its answers.
     """
     alone = table["participant"].nunique() == 1 and "session" in table
     unit = "session" if alone else "participant"
     shares = proportions(table, by=[unit, "task", "phase"])
+    # Of two answers, one curve is the other's mirror image.
+    mirrored = shares["response"].isin(["auditory_first", "asynchronous"])
+    shares = shares[~mirrored | (shares["task"] == "ternary")]
     groups = list(shares.groupby([unit, "task"], sort=False, dropna=False))
     shown = groups[:MAX_PANELS]
     columns = len(shown) if len(shown) <= 3 else math.ceil(math.sqrt(len(shown)))
@@ -80,4 +83,4 @@ def _session_title(table: pd.DataFrame, session: object) -> str:
         return "Shared baseline"
     own = table[table["session"] == session]
     adapter = own["adapter_soa_ms"].max() if "adapter_soa_ms" in own else math.nan
-    return f"Session {session}" + ("" if math.isnan(adapter) else f" ({adapter:+g} ms)")
+    return f"Session {session}" + ("" if math.isnan(adapter) else f" ({adapter:g} ms)")
