@@ -19,6 +19,7 @@ from jaxrecal._data.sources import Sheet
 
 MAX_COUNT = 1_000_000
 MAX_PARTICIPANTS = 10_000
+MAX_LABELS = 100_000
 _NAME_FIELDS = ("participant", "session", "phase", "group", "condition", "task", "adapter_soa")
 
 
@@ -59,11 +60,6 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     columns = _columns(sheet, options, notes)
     names = {role: column.name for role, column in columns.items()}
     who = columns["participant"]
-    if len(who.values) > MAX_PARTICIPANTS:
-        raise InputError(
-            f"{sheet.name}, column {who.name!r} holds more than the limit of {MAX_PARTICIPANTS:,} "
-            "participants. Check that it is the right column."
-        )
     repeated = columns["response"].map(lambda v: words.label(v) == names["response"], bool)
     everyone = set(map(words.label, who.take(~repeated).values)) - {""}
     chosen = {"", *filter(options.selects, everyone)}
@@ -103,6 +99,13 @@ def _columns(sheet: Sheet, options: ReadOptions, notes: list[str]) -> dict[str, 
         role: Column.of(sheet.name, sheet.header[i], sheet.cells.iloc[:, i])
         for role, i in roles.items()
     }
+    for role in sorted(columns.keys() - {"soa", "adapter_soa", "count"}):
+        limit = MAX_PARTICIPANTS if role == "participant" else MAX_LABELS
+        if len(columns[role].values) > limit:
+            raise InputError(
+                f"{sheet.name}, column {columns[role].name!r} holds more than the limit of "
+                f"{limit:,} different values for the {role}. Check that it is the right column."
+            )
     soa = columns["soa"]
     for role, value in fixed.items():
         if role in roles:

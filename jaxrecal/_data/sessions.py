@@ -54,6 +54,20 @@ def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> 
         for run in members:
             run.adapter_soa = adapter if session else math.nan
             run.exposure_trials = length if run.post else 0
+    _refuse_split_sessions(sessions)
+
+
+def _refuse_split_sessions(sessions: Mapping[str, list[Run]]) -> None:
+    """Labels such as `1` and `1.0` are two sessions only if their adapters or phases say so."""
+    seen: dict[str, list[Run]] = {}
+    for session, runs in sessions.items():
+        others = seen.setdefault(words.key(session), runs)
+        complete = all(len({run.post for run in own}) == 2 for own in (runs, others))
+        if others is not runs and not complete and len(_adapters(runs + others)) < 2:
+            raise InputError(
+                f"{others[0].session!r} ({others[0].place}) and {session!r} ({runs[0].place}) look "
+                "like one session spelt in two ways. Spell them alike, or make them plainly differ."
+            )
 
 
 def _adapters(runs: list[Run]) -> set[float]:

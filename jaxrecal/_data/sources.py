@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -51,6 +51,8 @@ class Sheet:
 def load_sheets(source: Source, options: ReadOptions, notes: list[str]) -> Iterator[Sheet]:
     """Every table in `source`. What is passed over is added to `notes`."""
     items = [source] if isinstance(source, str | PathLike | pd.DataFrame) else source
+    if isinstance(source, Mapping | io.IOBase):
+        raise InputError(f"Expected a path or a DataFrame, not a {type(source).__name__}.")
     if not isinstance(items, Iterable) or not (items := list(items)):
         raise InputError("There is nothing to read: give a file, a folder or a DataFrame.")
     paths: dict[Path, tuple[Path, bool]] = {}

@@ -48,7 +48,7 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
             style = {"color": _COLOURS[str(response)], "markersize": 3, **_STYLES[str(phase)]}
             panel.plot(curve["soa_ms"], curve["proportion"], **style)
         title = _session_title(table, label) if alone else str(label)
-        panel.set_title(literal(textwrap.fill(f"{title}, {task}" if mixed else title, 28)))
+        panel.set_title(literal(textwrap.fill(f"{title}, {task}" if mixed else title, 22)))
         panel.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
         panel.locator_params(axis="x", nbins=4)
     for panel in axes.flat[len(shown) :]:

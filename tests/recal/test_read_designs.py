@@ -126,6 +126,7 @@ def test_conditions_keep_unlabelled_sessions_apart():
     [
         ({"group": "a"}, {"group": "b"}, "two groups"),
         ({"exposure_trials": 10}, {"exposure_trials": 20}, "two exposure lengths"),
+        ({"session": "1"}, {"session": "1.0"}, "one session spelt in two ways"),
         ({"session": "a"}, {}, "names no session"),
         ({"adapter_soa_ms": 100}, {}, "neither a session nor an adapter"),
         ({"count": 1}, {"count": 0.5}, "not a whole number"),
@@ -248,7 +249,7 @@ def test_limits():
     table = block(soas=np.linspace(-500, 500, MAX_CELLS + 1), repeats=1)
     with pytest.raises(InputError, match="limit of 200,000 distinct SOAs"):
         read_trials(table)
-    with pytest.raises(InputError, match="limit of 10,000 participants"):
+    with pytest.raises(InputError, match="limit of 10,000 different values for the participant"):
         read_trials(table.assign(participant=table.index))
     with pytest.raises(InputError, match="limit of 2,000 test blocks"):
         read_trials(table[: MAX_BLOCKS + 1].assign(session=np.arange(MAX_BLOCKS + 1)))
