@@ -76,7 +76,7 @@ def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Ou
                     reply = Reply(error="Every Dask worker that took this job died.")
                 except Exception as error:
                     raise ConnectionError(
-                        f"The Dask cluster cannot run the jobs ({type(error).__name__}: {error}). "
+                        f"The Dask cluster cannot run the jobs ({' '.join(str(error).split())}). "
                         "Its scheduler must be up, and its workers need multisensory-jax "
                         f"{package_version()}. Then run the same command again."
                     ) from error

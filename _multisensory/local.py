@@ -75,7 +75,8 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, 
     try:
         for i in range(count):
             team.append(DeviceWorker(found[i % len(found)]) if found else ProcessWorker.borrow())
-            threading.Thread(target=feed, args=(team[-1],), daemon=True).start()
+            # Not a daemon: Python aborts if it exits while a thread is inside XLA.
+            threading.Thread(target=feed, args=(team[-1],)).start()
         for _ in jobs:
             outcome = arrived.get()
             if isinstance(outcome, BaseException):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import multiprocessing
 import os
 import pickle
@@ -74,10 +75,12 @@ class DeviceWorker:
     def __init__(self, device: jax.Device) -> None:
         self.device = device
         self.groups: set[str] = set()
+        self.thread: threading.Thread | None = None
 
     def run(self, run: Callable[[], Any]) -> Reply:
         import jax
 
+        self.thread = threading.current_thread()
         # By default a GPU multiplies float32 matrices with 10 bits of mantissa.
         with jax.default_device(self.device), jax.default_matmul_precision("highest"):
             return attempt(run)
@@ -86,7 +89,11 @@ class DeviceWorker:
         """A device needs no giving back."""
 
     def stop(self) -> None:
-        """A thread cannot be stopped: it ends with its job, or with the process."""
+        """Interrupt the job, which takes effect when its current call to the device returns."""
+        if self.thread and self.thread.ident and self.thread.is_alive():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(self.thread.ident), ctypes.py_object(KeyboardInterrupt)
+            )
 
 
 class ProcessWorker:

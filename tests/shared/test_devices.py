@@ -27,6 +27,25 @@ jobs = [Job((str(i),), work, {}) for i in range(8)] + [Job(("bad",), lambda: 1 /
 print(json.dumps([device_name(), os.getpid(), sorted(o.result for o in good), bad.error]))
 """
 
+INTERRUPTED = """
+import os, signal, threading
+import jax.numpy as jnp
+from _multisensory.jobs import Job, run_jobs
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+together = threading.Barrier(2, action=lambda: os.kill(os.getpid(), signal.SIGINT))
+
+def endless():
+    together.wait()
+    while True:
+        jnp.sin(jnp.ones(100_000)).block_until_ready()
+
+try:
+    run_jobs([Job((name,), endless, {}) for name in "ab"], progress=False)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
 CACHED = """
 from _multisensory.device import use_compilation_cache
 from _multisensory.jobs import Job, run_jobs
@@ -58,6 +77,11 @@ def test_several_devices_share_the_jobs_in_one_process():
     assert name == "2 x CPU"
     assert results == [[0, 3, pid, "highest"]] * 4 + [[1, 3, pid, "highest"]] * 4
     assert "ZeroDivisionError" in error
+
+
+def test_ctrl_c_stops_jobs_on_devices():
+    done = python(INTERRUPTED, JAX_NUM_CPU_DEVICES="2")
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
 
 
 def test_piece_sizes(monkeypatch):
