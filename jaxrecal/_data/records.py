@@ -1,12 +1,17 @@
 """What a study is once it has been read: participants, their test blocks, and counts per cell."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+
+from _multisensory.errors import InputError
 
 # For each task, the answer that each of a cell's three count columns holds.
 RESPONSES: dict[str, tuple[str | None, str | None, str | None]] = {
@@ -52,6 +57,97 @@ class Block:
     counts: Int[np.ndarray, "cell 3"]
 
 
+@dataclass(frozen=True, eq=False, init=False)
+class Design:
+    """An experiment without its answers, for `simulate` and the recovery studies.
+
+    Args:
+        adapter_soas: One session for each, in ms. They may repeat.
+        test_soas: The SOAs of every test, in ms.
+        repeats: Trials of each task at each SOA in each test.
+        exposure_trials: One number, or one for each session.
+        tasks: `ternary`, `order` or `simultaneity`, or several.
+        pretest: `each` for one in every session, `shared` for a single baseline, or `none`.
+        conditions: Labels. Every session is run once in each condition.
+
+    Attributes:
+        blocks: The tests, with each cell's number of trials in its first count column.
+    """
+
+    blocks: tuple[Block, ...]
+
+    def __init__(
+        self,
+        adapter_soas: Sequence[float],
+        test_soas: Sequence[float],
+        *,
+        repeats: int = 20,
+        exposure_trials: int | Sequence[int] = DEFAULT_EXPOSURE_TRIALS,
+        tasks: str | Sequence[str] = "ternary",
+        pretest: str = "each",
+        conditions: Sequence[str] = (),
+    ) -> None:
+        adapters, lengths = checked_exposures(adapter_soas, exposure_trials)
+        soas = np.unique(checked_numbers("test_soas", test_soas, -MAX_SOA_MS, MAX_SOA_MS))
+        count = checked_numbers("repeats", repeats, 1, 1e6, whole=True)
+        tasks = [tasks] if isinstance(tasks, str) else list(tasks)
+        if not tasks or set(tasks) - set(TASKS):
+            raise InputError(f"tasks must be among {', '.join(TASKS)}, not {tasks}.")
+        if pretest not in ("each", "shared", "none"):
+            raise InputError(f"pretest must be each, shared or none, not {pretest!r}.")
+        if len(count) not in (1, len(soas)) or (len(count) > 1 and any(soas != test_soas)):
+            raise InputError("repeats is one number, or one for each of the rising test_soas.")
+        labels = [conditions] if isinstance(conditions, str) else list(map(str, conditions))
+        sessions = list(product(labels or [""], zip(adapters, lengths, strict=True)))
+        codes = sorted({TASKS.index(task) for task in tasks})
+        if 2 * len(sessions) > MAX_BLOCKS or 2 * len(sessions) * len(codes) * len(soas) > MAX_CELLS:
+            raise InputError(f"A design has at most {MAX_BLOCKS} tests and {MAX_CELLS} cells.")
+        task, soa = np.repeat(codes, len(soas)), np.tile(soas, len(codes))
+        counts = np.outer(np.resize(count, len(soa)).astype(int), [1, 0, 0])
+        baseline = Block("", "pre", np.nan, 0, "", task, soa, counts)
+        blocks = [baseline] if pretest == "shared" else []
+        for number, (condition, (adapter, length)) in enumerate(sessions, 1):
+            pre = replace(baseline, session=str(number), adapter_soa=adapter, condition=condition)
+            blocks += [pre] if pretest == "each" else []
+            blocks.append(replace(pre, phase="post", exposure_trials=int(length)))
+        object.__setattr__(self, "blocks", tuple(blocks))
+
+    @classmethod
+    def paper(cls) -> "Design":
+        """Li et al. (2025): 9 sessions, 250 exposure trials, 15 test SOAs with 20 repeats."""
+        return cls([-700, *range(-300, 301, 100), 700], [-500, *range(-300, 301, 50), 500])
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> "Design":
+        """The design that gave these blocks."""
+        design = object.__new__(cls)
+        blank = (replace(b, counts=np.outer(b.counts.sum(1), [1, 0, 0])) for b in blocks)
+        object.__setattr__(design, "blocks", tuple(blank))
+        return design
+
+
+def checked_exposures(adapter_soas: Any, exposure_trials: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Adapters and their numbers of trials, as arrays of one length."""
+    adapters = checked_numbers("adapter_soas", adapter_soas, -MAX_SOA_MS, MAX_SOA_MS)
+    trials = checked_numbers("exposure_trials", exposure_trials, 0, MAX_EXPOSURE_TRIALS, whole=True)
+    if len(trials) not in (1, len(adapters)):
+        raise InputError("exposure_trials is one number, or one for each adapter.")
+    return adapters, np.resize(trials, len(adapters))
+
+
+def checked_numbers(
+    name: str, values: Any, low: float, high: float, *, whole: bool = False
+) -> np.ndarray:
+    """One or more numbers within limits, as a one-dimensional array."""
+    with suppress(TypeError, ValueError):
+        array = np.atleast_1d(np.asarray(values, float))
+        fits = (array >= low) & (array <= high) & ((array == np.round(array)) | (not whole))
+        if array.ndim == 1 and array.size and fits.all():
+            return array
+    kind = "whole numbers" if whole else "numbers"
+    raise InputError(f"{name} takes {kind} from {low:g} to {high:g}, not {reprlib.repr(values)}.")
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """One participant's test blocks, in an order that does not depend on the order of the rows."""
@@ -59,6 +155,11 @@ class Data:
     participant: str
     blocks: tuple[Block, ...]
     group: str = ""
+
+    @property
+    def design(self) -> Design:
+        """This participant's sessions, SOAs and trial counts."""
+        return Design.of(self.blocks)
 
     @property
     def trials(self) -> int:

@@ -1,0 +1,13 @@
+from ._data.read import read_trials as read_trials
+from ._data.records import Data as Data
+from ._data.records import Design as Design
+from ._data.records import Study as Study
+from ._likelihood.catalogue import model as model
+from ._likelihood.evaluate import decision_bounds as decision_bounds
+from ._likelihood.evaluate import log_likelihood as log_likelihood
+from ._likelihood.evaluate import make_log_likelihood as make_log_likelihood
+from ._likelihood.evaluate import parameter_names as parameter_names
+from ._likelihood.evaluate import shift_distribution as shift_distribution
+from ._likelihood.evaluate import simulate_exposure as simulate_exposure
+from ._likelihood.model import Model as Model
+from ._likelihood.parameters import Parameter as Parameter

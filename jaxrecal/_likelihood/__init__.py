@@ -1,0 +1,1 @@
+"""Models, their priors, and the likelihood of a participant's data under two engines."""

@@ -1,0 +1,70 @@
+"""The built-in models."""
+
+from difflib import get_close_matches
+
+from _multisensory.errors import InputError
+from jaxrecal._likelihood import parameters as table
+from jaxrecal._likelihood.model import Model
+from jaxrecal._observer import rules
+from jaxrecal._observer.percept import causal_percept
+
+_FAMILIES = {
+    "causal": (table.CAUSAL_PARAMETERS, causal_percept),
+    "contingent": (table.CONTINGENT_PARAMETERS, None),
+    "correction": (table.CORRECTION_PARAMETERS, None),
+}
+
+
+def _process(family: str, form: str, rule: rules.Rule) -> Model:
+    parameters, percept = _FAMILIES[family]
+    noise = "independent" if form == "independent" else "specific"
+    return Model(f"{family}-{form}", rule, parameters, noise=noise, percept=percept, family=family)
+
+
+def _descriptive(noise: str, change: str) -> Model:
+    return Model(
+        f"{noise}-{change}-shift",
+        None,
+        [table.WIDENING] if change == "criterion" else [],
+        noise="specific" if noise == "exponential" else noise,
+        family=f"{change}-shift",
+        per_session="widening" if change == "criterion" else "bias",
+    ).wide()
+
+
+_PAPER = [
+    _process(family, form, rule)
+    for family, rule in zip(_FAMILIES, (rules.CAUSAL, rules.CONTINGENT, rules.CORRECTION), strict=True)
+    for form in ("specific", "independent")
+]
+_VARIANTS = [
+    _process("causal", "update", rules.CAUSAL_UPDATE),
+    _process("contingent", "mirrored", rules.CONTINGENT_MIRRORED),
+]
+_DESCRIPTIVE = [
+    _descriptive(noise, change)
+    for change in ("bias", "criterion")
+    for noise in ("exponential", "gaussian")
+]
+BUILT_IN = {model.name: model for model in (*_PAPER, *_VARIANTS, *_DESCRIPTIVE)}
+PAPER_MODELS = tuple(model.name for model in _PAPER)
+DESCRIPTIVE_MODELS = tuple(model.name for model in _DESCRIPTIVE)
+
+
+def model(name: str | Model) -> Model:
+    """A built-in model, such as `causal-specific`.
+
+    A suffix such as `+learning_rate@exposure` lets a parameter differ by condition, as
+    `Model.by_condition` does.
+    """
+    if isinstance(name, Model):
+        return name
+    base, *variations = str(name).strip().lower().split("+")
+    if base not in BUILT_IN:
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(base, BUILT_IN, 1))
+        raise InputError(f"Unknown model {base!r}.{hint} The models are {', '.join(BUILT_IN)}.")
+    found = BUILT_IN[base]
+    for variation in variations:
+        parameter, _, during = variation.partition("@")
+        found = found.by_condition(parameter, during=during)
+    return found

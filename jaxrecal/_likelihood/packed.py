@@ -1,0 +1,107 @@
+"""The padded arrays that the kernels take. Data are arguments, so they cause no compilation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from jaxrecal._data.records import Block
+
+Tree = TypeVar("Tree")
+
+
+def bucket(size: int, smallest: int) -> int:
+    """The first of `smallest`, twice that, four times that... to hold `size`."""
+    return smallest << max(0, (size - 1) // smallest).bit_length()
+
+
+def block_bucket(size: int) -> int:
+    """The padded number of blocks or parameter sets. One is common, and needs no indexing."""
+    return size if size <= 1 else bucket(size, 5)
+
+
+def padded(values: Any, size: int) -> np.ndarray:
+    """`values` with zeros appended along the first axis up to `size`."""
+    values = np.asarray(values)
+    return np.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
+
+
+def as_precision(tree: Tree, dtype: Any, put: Callable[[Any], Any] = jax.device_put) -> Tree:
+    """A tree of NumPy arrays on the device, with its floats in `dtype`."""
+    return put(jax.tree.map(lambda x: x.astype(dtype if x.dtype.kind == "f" else np.int32), tree))
+
+
+def of_set(tree: Tree, index: Array) -> Tree:
+    """One parameter set's entry of every array. A lone set is shared, not copied per block."""
+    return jax.tree.map(lambda x: x[0] if len(x) == 1 else x[index], tree)
+
+
+class Cells(NamedTuple):
+    """Test blocks. `set` is the parameter set in force, and padding has no counts.
+
+    `scale` is one over the observed proportion. The kernels sum `count * log(P * scale)`, whose
+    terms nearly cancel at a fit, so that float32 keeps its digits however many trials there are.
+    """
+
+    set: Int[Array, " block"]
+    task: Int[Array, "block cell"]
+    soa: Float[Array, "block cell"]
+    counts: Float[Array, "block 3 cell"]
+    scale: Float[Array, "block 3 cell"]
+
+    @classmethod
+    def pack(cls, blocks: Sequence[Block], sets: Sequence[int]) -> Self:
+        """Pad blocks to a size that depends on these blocks alone."""
+        rows = block_bucket(len(blocks))
+        width = bucket(max((len(block.soa) for block in blocks), default=0), 16)
+        task, soa = np.zeros((rows, width), int), np.zeros((rows, width))
+        counts = np.zeros((rows, 3, width))
+        for i, block in enumerate(blocks):
+            n = len(block.soa)
+            task[i, :n], soa[i, :n], counts[i, :, :n] = block.task, block.soa, block.counts.T
+        scale = np.where(counts > 0, counts.sum(1, keepdims=True) / np.maximum(counts, 1), 1)
+        arrays: Any = (padded(np.array(sets, int), rows), task, soa, counts, scale)
+        return cls(*arrays)
+
+    def saturated(self) -> float:
+        """The log likelihood of the observed proportions themselves."""
+        return -float(np.sum(np.asarray(self.counts) * np.log(np.asarray(self.scale))))
+
+
+class Exposures(eqx.Module):
+    """Exposure phases. `longest` is a size bucket that holds every one's number of trials."""
+
+    set: Int[Array, " block"]
+    adapter: Float[Array, " block"]
+    trials: Float[Array, " block"]
+    longest: int = eqx.field(static=True)
+
+    @classmethod
+    def pack(cls, adapters: Any, trials: Any, sets: Any) -> Self:
+        """Pad with exposures of no trials."""
+        rows = block_bucket(len(adapters))
+        columns = (np.asarray(sets, int), np.asarray(adapters, float), np.asarray(trials, float))
+        index, adapter, count = (padded(column, rows) for column in columns)
+        arrays: Any = (index, adapter, count, bucket(int(count.max(initial=0)), 250))
+        return cls(*arrays)
+
+
+class Shifts(NamedTuple):
+    """The shift after each exposure. `monte-carlo` adds its least and greatest run."""
+
+    mean: Float[Array, " block"]
+    sd: Float[Array, " block"]
+    extremes: tuple[Array, Array] | None = None
+
+    @classmethod
+    def from_variance(
+        cls, mean: Array, var: Array, extremes: tuple[Array, Array] | None = None
+    ) -> Self:
+        """Take the square root so that a vanishing variance has a finite gradient."""
+        vanishing = var < 1e-12
+        return cls(mean, jnp.where(vanishing, 0, jnp.sqrt(jnp.where(vanishing, 1, var))), extremes)

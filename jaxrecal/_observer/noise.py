@@ -1,0 +1,56 @@
+"""Measurement noise: the measurement is `m = soa + bias + shift + e`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+Values = Mapping[str, Array]
+"""An observer's parameters by name. `tau_a` and `tau_v` are equal in an `-independent` model."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A distribution of the measurement error `e`.
+
+    Attributes:
+        names: The parameters that it reads.
+        tail: `P(error <= e)` for `e <= 0` and `P(error > e)` above, so both tails stay accurate.
+        mean: The expected error.
+    """
+
+    names: tuple[str, ...]
+    tail: Callable[[Array, Values], Array]
+    mean: Callable[[Values], Array]
+
+
+def _decay(e: Array, p: Values) -> Array:
+    return jnp.exp(e * jnp.where(e > 0, -1 / p["tau_a"], 1 / p["tau_v"]))
+
+
+def noise_density(e: Array, p: Values) -> Array:
+    """The density, per ms, of `e = tau_a*E1 - tau_v*E2` with E1 and E2 standard exponentials."""
+    return _decay(e, p) / (p["tau_a"] + p["tau_v"])
+
+
+def _exponential_tail(e: Array, p: Values) -> Array:
+    total = p["tau_a"] + p["tau_v"]
+    return _decay(e, p) * jnp.where(e > 0, p["tau_a"] / total, p["tau_v"] / total)
+
+
+def _gaussian_tail(e: Array, p: Values) -> Array:
+    return jax.lax.erfc(jnp.where(e > 0, e, -e) / (2**0.5 * p["sigma"])) / 2
+
+
+def noise_quantile(u: Array, p: Values) -> Array:
+    """The double-exponential error at cumulative probability `u` in (0, 1)."""
+    total = p["tau_a"] + p["tau_v"]
+    early = u * total < p["tau_v"]
+    tail = jnp.where(early, u * (total / p["tau_v"]), (1 - u) * (total / p["tau_a"]))
+    return jnp.where(early, p["tau_v"], -p["tau_a"]) * jnp.log(tail)
+
+
+EXPONENTIAL = Noise(("tau_a", "tau_v"), _exponential_tail, lambda p: p["tau_a"] - p["tau_v"])
+GAUSSIAN = Noise(("sigma",), _gaussian_tail, lambda p: jnp.zeros_like(p["sigma"]))
