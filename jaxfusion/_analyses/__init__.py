@@ -1,0 +1,1 @@
+"""Analyses: accuracies of observers across tasks, as tables."""

@@ -1,0 +1,120 @@
+"""The paper's study, and its analyses that need more than the accuracy table."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from .._observers.base import Observer
+from .._observers.counts import CountObserver
+from .._tasks.names import PAPER_TASKS, task
+from .._tasks.sampling import Trials
+from .._tasks.task import Task
+from .._training.recipes import Recipe
+from .evaluate import difference_of
+from .results import Cell, Results
+from .study import Study
+
+COUNT_OBSERVERS = ("lf", "nlf", "nlf2", "nlf3")
+MAIN_OBSERVERS = (*COUNT_OBSERVERS, "rnn", "ideal")
+UNISENSORY = ("lf@0", "nlf2@0", "nlf3@0", "rnn@0", "ideal@0")
+"""With one channel, `nlf` is `lf`."""
+
+CONTRASTS = (
+    *(("nlf", "lf"), ("nlf2", "nlf"), ("nlf3", "nlf2"), ("nlf3", "nlf"), ("rnn", "nlf3")),
+    *(("rnn", "rnn22"), ("ideal", "nlf3"), ("ideal", "rnn")),
+    *((name.partition("@")[0], name) for name in UNISENSORY),
+)
+
+
+def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
+    """All that `reproduce` trains and tests. A quick study only shows that everything runs."""
+    smaller = {"trials": 10_000, "test_trials": 4_000, "recipe": Recipe(updates=150)}
+    sizes: dict = smaller if quick else {"network_test_trials": 40_000}
+    names = ("1", "4", "8", "uniform", "levy") if quick else PAPER_TASKS
+    matched_only = ("rnn22", *UNISENSORY)
+    return Study(
+        observers={name: name for name in (*MAIN_OBSERVERS, *matched_only)},
+        tasks={name: task(name) for name in names},
+        matched_only=matched_only,
+        repeats=repeats,
+        seed=seed,
+        **sizes,
+    )
+
+
+def demo_study() -> Study:
+    """A small study with one observer of each kind."""
+    return Study(
+        observers={name: name for name in ("lf", "nlf2", "rnn22", "ideal")},
+        tasks={name: task(name) for name in ("1", "4", "8")},
+        trials=20_000,
+        test_trials=10_000,
+        recipe=Recipe(updates=500),
+    )
+
+
+def trial_table(
+    trials: Trials, observers: Mapping[str, Observer], *, trial: int = 0
+) -> pd.DataFrame:
+    """One trial, step by step: `emitting`, each `channel_N`, and each `p_right_<observer>`."""
+    signals = np.asarray(trials.signals[trial])
+    return pd.DataFrame(
+        {
+            "step": np.arange(len(signals)),
+            "direction": int(trials.direction[trial]),
+            "emitting": np.asarray(trials.emitting[trial]).astype(int),
+            **{f"channel_{index}": shown for index, shown in enumerate(signals.T)},
+            **{f"p_right_{k}": o.probability_right(signals[None])[0] for k, o in observers.items()},
+        }
+    )
+
+
+def emitting_steps(task: Task) -> Float[np.ndarray, " count"]:
+    """The exact chance that a trial has 0, 1, ... emitting steps."""
+    chain = task.chain
+    by_count = np.zeros((*chain.initial.shape, task.steps + 1))
+    by_count[..., 0] = chain.initial
+    for step in range(task.steps):
+        if step:
+            by_count = chain.transition.swapaxes(1, 2) @ by_count
+        by_count[:, chain.emitting] = np.roll(by_count[:, chain.emitting], 1, axis=-1)
+    chance = by_count.sum(axis=1)
+    if chain.redraw:
+        chance[:, 0] = 0
+    return chain.prior @ (chance / chance.sum(axis=1, keepdims=True))
+
+
+def emitting_table(tasks: Mapping[str, Task]) -> pd.DataFrame:
+    """`emitting_steps` for each task, without the counts whose chance is below one in a million."""
+    chances = pd.concat(
+        {name: pd.Series(emitting_steps(task)) for name, task in tasks.items()},
+        names=["task", "emitting_steps"],
+    )
+    return chances[chances >= 1e-6].reset_index(name="probability")
+
+
+def weight_table(results: Results) -> pd.DataFrame:
+    """The first repeat's log odds of right per occurrence, and each pattern's rights minus lefts."""
+    rows = [
+        (name, train_task, pattern, pattern.count("R") - pattern.count("L"), weight)
+        for name, train_task in product(COUNT_OBSERVERS, results.layout.tasks)
+        if isinstance(observer := results.observer(name, train_task), CountObserver)
+        for pattern, weight in zip(
+            observer.patterns.labels, observer.weights[0].tolist(), strict=True
+        )
+    ]
+    return pd.DataFrame(rows, columns=["observer", "train_task", "pattern", "net_right", "weight"])
+
+
+def contrast_table(results: Results) -> pd.DataFrame:
+    """Paired differences between observers trained and tested alike, averaged over repeats."""
+    layout, rows = results.layout, []
+    for pair, name, repeat in product(CONTRASTS, layout.tasks, range(layout.repeats)):
+        first, second = (results.correct(Cell(observer, name, name, repeat)) for observer in pair)
+        if first is not None and second is not None:
+            rows.append((*pair, name, *difference_of(first, second)))
+    table = pd.DataFrame(rows, columns=["observer", "minus", "task", "difference", "se"])
+    return table.groupby(["observer", "minus", "task"], sort=False, as_index=False).mean()

@@ -1,0 +1,200 @@
+"""A sweep as two rounds of jobs: train every observer on every task, then test each one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from _multisensory.device import device_name, devices
+from _multisensory.errors import InputError
+from _multisensory.files import digest, safe_name
+from _multisensory.folder import ResultFolder
+from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
+
+from .._checks import MAX_SEED, MAX_TRIALS, whole
+from .._observers.base import Observer
+from .._observers.saving import Record
+from .._tasks.task import Task
+from .._training.recipes import RECIPES, Recipe
+from .._training.train import ObserverLike, Plan, plan
+from .evaluate import TEST_TRIALS
+from .results import IDEAL, Cell, Layout, Results
+from .work import HeldOut, Training, run_test, train_together
+
+MAX_ROWS = 200_000
+GPU_LANES = 25
+"""Networks that a GPU trains at once. One alone would leave it waiting between tiny kernels."""
+
+Name = tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Everything that decides a sweep's results. `sweep` describes the settings.
+
+    Attributes:
+        matched_only: Observers that are tested only on the task that they were trained on.
+        network_test_trials: A smaller test for the observers that the recipe trains.
+    """
+
+    observers: Mapping[str, ObserverLike]
+    tasks: Mapping[str, Task]
+    repeats: int = 1
+    seed: int = 0
+    trials: int | None = None
+    test_trials: int = TEST_TRIALS
+    recipe: Recipe = RECIPES["default"]
+    matched_only: tuple[str, ...] = ()
+    network_test_trials: int | None = None
+    plans: dict[tuple[str, str], Plan] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        whole("seed", self.seed, low=0, high=MAX_SEED)
+        whole("test_trials", self.test_trials, high=MAX_TRIALS // 10)
+        rows = whole("repeats", self.repeats, high=MAX_ROWS) * len(self.tasks) ** 2
+        whole("observers x tasks x tasks x repeats", rows * len(self.observers), high=MAX_ROWS)
+        if len({task.channels for task in self.tasks.values()}) > 1:
+            raise InputError("The tasks of a sweep must all have the same number of channels.")
+        for label, observer in self.observers.items():
+            if label.partition("@")[0] == IDEAL and observer != label:
+                raise InputError(f"The label {label!r} is the ideal observer's. Choose another.")
+        # Every observer is planned for every task, so every one is known to fit every test.
+        plans = {
+            (label, name): plan(observer, task, trials=self.trials, recipe=self.recipe)
+            for label, observer in {IDEAL: IDEAL, **self.observers}.items()
+            for name, task in self.tasks.items()
+        }
+        object.__setattr__(self, "plans", plans)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(tuple(self.observers), tuple(self.tasks), self.repeats, self.matched_only)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings as plain data, for the folder and the report."""
+        uses_recipe = any(one.uses_recipe for one in self.plans.values())
+        return asdict(self.layout) | {
+            "seed": self.seed,
+            "trials": self.trials,
+            "test_trials": self.test_trials,
+            "network_test_trials": self.network_test_trials,
+            "recipe": asdict(self.recipe) if uses_recipe else None,
+            "task_settings": {name: task.settings() for name, task in self.tasks.items()},
+        }
+
+
+def open_folder(path: Any, command: str) -> ResultFolder:
+    """The folder for a command's observers, scores and tables."""
+    return ResultFolder(
+        path,
+        command=f"jaxfusion {command}",
+        subfolder="saved",
+        save=Record.save,
+        load=Record.load,
+        outputs=["accuracy.csv"] + ["contrasts.csv"] * (command == "reproduce"),
+    )
+
+
+def run_study(
+    study: Study,
+    *,
+    folder: ResultFolder | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> Results:
+    """Do the jobs that `folder` does not hold yet."""
+    local = scheduler is None
+    settings = study.settings() | {"device": device_name() if local else "a Dask cluster"}
+    trainings, tests = _jobs(study, folder.path / "checkpoints" if folder and local else None)
+    outcomes: dict[Name, Outcome] = {}
+    if folder:
+        folder.record(settings)
+        outcomes = folder.claim([*trainings, *tests.values()])
+    run = partial(run_jobs, workers=workers, scheduler=scheduler, progress=progress)
+
+    if local and (lanes := lanes_per_call()) > 1:
+        networks = [j for j in trainings if j.name not in outcomes and _plan(j).uses_recipe]
+        for outcome in _train_in_bundles(networks, lanes, run):
+            if folder:
+                folder.store(outcome)
+            outcomes[outcome.name] = outcome
+        trainings = [job for job in trainings if job.name not in outcomes]
+    outcomes |= {o.name: o for o in run(trainings, folder=folder, description="Training")}
+    ready = [
+        replace(job, run=partial(job.run, outcomes[cell.train_job].result))
+        for cell, job in tests.items()
+        if outcomes[cell.train_job].error is None
+    ]
+    outcomes |= {o.name: o for o in run(ready, folder=folder, description="Testing")}
+    return Results(settings, outcomes)
+
+
+def lanes_per_call() -> int:
+    """How many networks train together. On a CPU, `vmap` is no faster than one at a time."""
+    return GPU_LANES if any(device.platform != "cpu" for device in devices()) else 1
+
+
+def _plan(job: Job) -> Plan:
+    assert isinstance(job.run, Training)
+    return job.run.plan
+
+
+def _train_in_bundles(jobs: list[Job], lanes: int, run: Any) -> Iterator[Outcome]:
+    """Outcomes wave by wave, with one bundle of like observers for each device in a wave."""
+    bundles = []
+    for observer in dict.fromkeys(job.name[1] for job in jobs):
+        alike = [job for job in jobs if job.name[1] == observer]
+        bundles += [alike[first : first + lanes] for first in range(0, len(alike), lanes)]
+    per_wave = max(len(devices()), 1)
+    for first in range(0, len(bundles), per_wave):
+        wave = bundles[first : first + per_wave]
+        calls = [partial(train_together, [job.run for job in bundle], lanes) for bundle in wave]
+        together = [Job(bundle[0].name, call, {}) for bundle, call in zip(wave, calls, strict=True)]
+        for bundle, end in zip(wave, run(together, description="Training networks"), strict=True):
+            for job, result in zip(bundle, end.result or [end.error] * len(bundle), strict=True):
+                failed = isinstance(result, str)
+                yield Outcome(job.name, error=result) if failed else Outcome(job.name, result)
+
+
+def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell, Job]]:
+    """The training jobs, and the test jobs, whose `run` still needs the trained observer."""
+    task_digests = {name: digest(task.chain, task.steps) for name, task in study.tasks.items()}
+    cells = [*map(Cell.ceiling, study.tasks), *study.layout.cells()]
+    trainings: dict[Name, Job] = {}
+    tests: dict[Name, tuple[Cell, Job]] = {}
+    for cell in cells:
+        chosen = study.plans[cell.observer, cell.train_task]
+        if cell.train_job not in trainings:
+            fingerprint = {
+                "training task": task_digests[cell.train_task],
+                "observer": digest(chosen.model, chosen.view),
+                "seed": str(study.seed),
+                "training trials": str(chosen.trials if chosen.model is not None else 0),
+                "recipe": digest(chosen.recipe) if chosen.uses_recipe else "",
+            }
+            file = f"{safe_name(*cell.train_job[1:], digest(fingerprint)[:8])}.npz"
+            training = Training(
+                chosen,
+                seed=job_seed(study.seed, "train", cell.train_task, str(cell.repeat)),
+                checkpoint=checkpoints and checkpoints / file,
+            )
+            cost = 30 if chosen.uses_recipe else 1
+            trainings[cell.train_job] = Job(
+                cell.train_job, training, fingerprint, cell.observer, cost
+            )
+        trials = (chosen.uses_recipe and study.network_test_trials) or study.test_trials
+        task, task_digest = study.tasks[cell.test_task], task_digests[cell.test_task]
+        test = HeldOut(task, task_digest, job_seed(study.seed, "test", cell.test_task), trials)
+        like = chosen.model if isinstance(chosen.model, Observer) else None
+        job = Job(
+            cell.test_job,
+            partial(run_test, like=like, test=test),
+            {**trainings[cell.train_job].fingerprint, "test task": task_digest}
+            | {"test trials": str(trials)},
+            group=f"{trials} trials of {cell.test_task}",
+            cost=trials * (20 if chosen.uses_recipe else 1),
+        )
+        tests.setdefault(job.name, (cell, job))
+    return list(trainings.values()), dict(tests.values())

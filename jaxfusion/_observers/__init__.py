@@ -1,0 +1,1 @@
+"""Observers: equinox Modules that judge the direction from the signals."""

@@ -1,0 +1,131 @@
+"""Observers that weigh the counts of symbols or of patterns: `lf`, `nlf` and `nlfW`."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from _multisensory.errors import InputError
+
+from .._symbols import Signals, all_patterns, encode
+from .base import Observer
+
+MAX_PATTERN_SYMBOLS = 10
+_LETTERS = {-1: "L", 0: "0", 1: "R"}
+
+
+class Patterns(eqx.Module):
+    """What an observer counts.
+
+    Attributes:
+        channels: The number of channels that it sees.
+        window: The steps in a pattern.
+        joint: Whether a pattern spans the channels, or each channel is counted by itself.
+    """
+
+    channels: int = eqx.field(static=True)
+    window: int = eqx.field(static=True)
+    joint: bool = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        symbols = self.channels * self.window
+        if self.joint and symbols > MAX_PATTERN_SYMBOLS:
+            raise InputError(
+                f"A window of {self.window} steps on {self.channels} channels has 3^{symbols} "
+                f"patterns, and at most 3^{MAX_PATTERN_SYMBOLS} can be held. Use a shorter "
+                "window, fewer channels, or an rnn."
+            )
+
+    @property
+    def size(self) -> int:
+        """The number of different patterns."""
+        return 3 ** (self.channels * self.window) if self.joint else 3 * self.channels
+
+    @property
+    def labels(self) -> list[str]:
+        """Each pattern as text: L, 0 or R per channel, a dash if unseen, a space between steps."""
+        if not self.joint:
+            return [
+                "-" * channel + letter + "-" * (self.channels - channel - 1)
+                for channel in range(self.channels)
+                for letter in _LETTERS.values()
+            ]
+        return [
+            " ".join("".join(_LETTERS[symbol] for symbol in step) for step in pattern)
+            for pattern in all_patterns(self.window, self.channels).tolist()
+        ]
+
+    def windows(self, steps: int) -> int:
+        """The number of complete windows in a trial."""
+        if steps < self.window:
+            raise InputError(f"A window of {self.window} steps does not fit in {steps} steps.")
+        return steps - self.window + 1
+
+    def find(self, signals: Signals) -> Int[Array, "trial window found"]:
+        """The numbers of the patterns in each window: one, or one for each channel."""
+        if not self.joint:
+            return signals + (1 + 3 * jnp.arange(self.channels, dtype=jnp.int32))[None, None]
+        symbols, windows = encode(signals), self.windows(signals.shape[1])
+        code = symbols[:, :windows]
+        for lag in range(1, self.window):
+            code = code * 3**self.channels + symbols[:, lag : lag + windows]
+        return code[..., None]
+
+    def count(self, signals: Signals) -> Int[Array, "trial pattern"]:
+        """How often each pattern occurs in each trial."""
+
+        def tally(found: Int[Array, " found"]) -> Int[Array, " pattern"]:
+            empty = jnp.zeros(self.size, jnp.int32)
+            return empty.at[found].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
+
+        return jax.vmap(tally)(self.find(signals).reshape(len(signals), -1))
+
+
+def look_up(weights: Float[Array, "output pattern"], found: Array) -> Float[Array, "*found output"]:
+    """The weights of the patterns that were found."""
+    rows = [
+        row.at[found].get(mode="promise_in_bounds", wrap_negative_indices=False) for row in weights
+    ]
+    return jnp.stack(rows, axis=-1)
+
+
+def class_logits(outputs: Float[Array, "*batch output"]) -> Float[Array, "*batch class"]:
+    """Two classes have one output, the log odds of right; three have one each."""
+    if outputs.shape[-1] > 1:
+        return outputs
+    return jnp.concatenate([jnp.zeros_like(outputs), outputs], axis=-1)
+
+
+class CountObserver(Observer):
+    """Logistic regression on counts. The intercept counts in proportion to the windows seen.
+
+    Attributes:
+        patterns: What is counted; `patterns.labels` names the weights.
+        weights: The weight per raw count, laid out like scikit-learn's `coef_`: one row, for the
+            log odds of right, if there are two classes, and otherwise one row for each.
+        intercept: The intercept for a trial of `steps` steps.
+        steps: The length of the training trials.
+    """
+
+    patterns: Patterns
+    weights: Float[Array, "output pattern"]
+    intercept: Float[Array, " output"]
+    steps: int = eqx.field(static=True)
+
+    def check_shape(self, steps: int, channels: int) -> None:
+        super().check_shape(steps, channels)
+        self.patterns.windows(steps)
+
+    def logits(self, signals: Signals) -> Float[Array, "trial class"]:
+        return class_logits(self._evidence(signals).sum(axis=1))
+
+    def running_logits(self, signals: Signals) -> Float[Array, "trial step class"]:
+        before_first_window = ((0, 0), (self.patterns.window - 1, 0), (0, 0))
+        return class_logits(jnp.pad(self._evidence(signals).cumsum(axis=1), before_first_window))
+
+    def _evidence(self, signals: Signals) -> Float[Array, "trial window output"]:
+        found = self.patterns.find(signals)
+        share = self.intercept / (self.patterns.windows(self.steps) * found.shape[-1])
+        weights = self.weights + share[:, None]
+        first, *rest = (look_up(weights, found[..., i]) for i in range(found.shape[-1]))
+        return sum(rest, start=first)

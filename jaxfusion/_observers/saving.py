@@ -1,0 +1,87 @@
+"""Observers as plain data: a JSON header and named arrays, with no pickle."""
+
+import dataclasses
+import os
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from _multisensory.errors import InputError
+from _multisensory.files import load_arrays, save_arrays
+
+from .._leaves import named_arrays, with_arrays
+from .base import Observer, View
+from .counts import CountObserver, Patterns
+from .custom import ModuleObserver
+from .ideal import IdealObserver
+from .rnn import RNNObserver
+
+FORMAT: dict[str, Any] = {"kind": "jaxfusion result", "version": 1}
+
+
+class Record(NamedTuple):
+    """The content of a saved file: an observer, or the scores of a test."""
+
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_arrays(path, header=self.header, arrays=self.arrays, **FORMAT)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Record":
+        return cls(*load_arrays(path, **FORMAT))
+
+
+def to_record(observer: Observer) -> Record:
+    """An observer's arrays, and the settings that give them meaning."""
+    header: dict[str, Any] = {
+        "observer": type(observer).__name__,
+        "view": dataclasses.asdict(observer.view),
+    }
+    if isinstance(observer, CountObserver):
+        header |= {"patterns": dataclasses.asdict(observer.patterns), "steps": observer.steps}
+    elif isinstance(observer, IdealObserver):
+        header["widths"] = observer.widths
+    return Record(header, named_arrays(observer))
+
+
+def from_record(record: Record, like: eqx.Module | None = None) -> Observer:
+    """The observer that `to_record` described."""
+    header = record.header
+    kind, view = header["observer"], View(**header["view"])
+    arrays: dict[str, Any] = {name: jnp.asarray(array) for name, array in record.arrays.items()}
+    if kind == CountObserver.__name__:
+        patterns = Patterns(**header["patterns"])
+        return CountObserver(view=view, patterns=patterns, steps=header["steps"], **arrays)
+    if kind == IdealObserver.__name__:
+        tables = tuple(arrays.pop(f"tables.{group}") for group in range(len(header["widths"])))
+        return IdealObserver(view=view, tables=tables, widths=header["widths"], **arrays)
+    if kind == RNNObserver.__name__:
+        return RNNObserver(view=view, **arrays)
+    if like is None:
+        raise InputError(
+            "This file holds the weights of a Module of your own, but not its code. "
+            "Pass a Module of the same shape as `like`."
+        )
+    template = like if isinstance(like, Observer) else ModuleObserver(view, like)
+    return with_arrays(template, record.arrays)
+
+
+def save_observer(observer: Observer, path: str | os.PathLike[str]) -> None:
+    """Write an observer to an .npz file."""
+    to_record(observer).save(path)
+
+
+def load_observer(path: str | os.PathLike[str], *, like: eqx.Module | None = None) -> Observer:
+    """Read an observer that `save_observer` or a sweep wrote.
+
+    A Module of your own is saved without its code, so it needs one of the same shape as `like`.
+    """
+    record = Record.load(path)
+    try:
+        return from_record(record, like)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} does not hold an observer.") from error

@@ -1,0 +1,114 @@
+"""Figures of any sweep's accuracy table, and of one trial."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from _multisensory.plotting import literal, panels
+
+from .._analyses.tables import matched, mean_over_repeats
+from .style import TaskAxis, grid, legend_beside, observer_styles
+
+_LABELLED_CELLS = 12
+
+
+def plot_accuracy(accuracy: pd.DataFrame) -> Figure:
+    """Observers trained and tested alike, under the ceiling, and their paired gaps to it."""
+    table = matched(mean_over_repeats(accuracy))
+    figure, axes = panels(1, 2, size=(3.7, 2.9))
+    level, gap = axes[0]
+    axis = TaskAxis(table["test_task"])
+    axis.draw_ceiling(level, table)
+    gap.axhline(0, color="black", linewidth=1.2, zorder=1)
+    for name, style in observer_styles(list(table["observer"].unique())).items():
+        if name != "ideal":
+            rows = table[table["observer"] == name]
+            axis.draw(level, rows, "accuracy", "se", name, **style)
+            axis.draw(gap, rows, "gap", "gap_se", name, **style)
+    level.set_ylabel("Accuracy (%)")
+    gap.set_ylabel("Points below the ideal observer")
+    gap.invert_yaxis()
+    for panel in (level, gap):
+        axis.finish(panel)
+    legend_beside(figure, level)
+    return figure
+
+
+def plot_generalisation(accuracy: pd.DataFrame) -> Figure:
+    """A panel for each observer, with a line across the test tasks for each training task."""
+    table = mean_over_repeats(accuracy)
+    observers = table.groupby("observer", sort=False)
+    figure, axes = grid(len(observers), size=(2.8, 2.4), sharey=True)
+    axis = TaskAxis(table["test_task"])
+    colours = colormaps["viridis"](np.linspace(0, 0.9, len(axis.labels)))
+    for panel, (name, rows) in zip(axes, observers, strict=True):
+        axis.draw_ceiling(panel, table)
+        for trained, colour in zip(axis.labels, colours, strict=True):
+            line = rows[rows["train_task"] == trained]
+            axis.draw(panel, line, "accuracy", "se", trained, color=colour, markersize=2)
+        axis.finish(panel, prefix="test")
+        panel.set_title(literal(str(name)))
+    figure.supylabel("Accuracy (%)", fontsize=9)
+    legend_beside(figure, axes[0], title="Trained on")
+    return figure
+
+
+def plot_matrices(accuracy: pd.DataFrame) -> Figure:
+    """Each observer's train/test matrix: accuracies as numbers, gaps to the ceiling as colours."""
+    table = mean_over_repeats(accuracy)
+    observers = table.groupby("observer", sort=False)
+    tasks = TaskAxis(table["test_task"]).labels
+    side = 1.5 + 0.2 * min(len(tasks), _LABELLED_CELLS)
+    figure, axes = grid(len(observers), size=(side + 0.3, side))
+    worst = np.nanmax([100 * table["gap"].max(), 1])
+    for panel, (name, rows) in zip(axes, observers, strict=True):
+        gaps, levels = (
+            100
+            * rows.pivot(index="train_task", columns="test_task", values=column)
+            .reindex(index=tasks, columns=tasks)
+            .to_numpy(float)
+            for column in ("gap", "accuracy")
+        )
+        image = panel.imshow(gaps, cmap="YlGnBu", vmin=0, vmax=worst)
+        if len(tasks) <= _LABELLED_CELLS:
+            for row, column in np.argwhere(np.isfinite(levels)):
+                ink = "white" if gaps[row, column] > 0.55 * worst else "black"
+                text = f"{levels[row, column]:.1f}"
+                size = 5.5 if len(tasks) > 6 else 7
+                panel.text(column, row, text, ha="center", va="center", fontsize=size, color=ink)
+        labels = [literal(task) for task in tasks]
+        turned = max(map(len, tasks)) > 2
+        panel.set_xticks(range(len(tasks)), labels, rotation=90 * turned)
+        panel.set_yticks(range(len(tasks)), labels)
+        panel.set(xlabel="Test task", ylabel="Training task")
+        panel.set_title(literal(str(name)))
+    bar = figure.colorbar(image, ax=axes, shrink=0.7, aspect=30)
+    bar.set_label("Points below the test task's ideal", fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    return figure
+
+
+def plot_trial(trial: pd.DataFrame) -> Figure:
+    """The table that `trial_table` makes: bursts and channels above, beliefs below."""
+    channels = trial.filter(regex="^channel_")
+    beliefs = trial.filter(regex="^p_right_").rename(columns=lambda c: c.removeprefix("p_right_"))
+    figure, axes = panels(2, 1, size=(7.4, 1.7), sharex=True, height_ratios=(1, 1.6))
+    shown, belief = axes[:, 0]
+    for row, column in enumerate(channels):
+        shown.vlines(
+            trial["step"], -row, 0.4 * channels[column] - row, color="#333333", linewidth=0.6
+        )
+    shown.set_yticks(-np.arange(channels.shape[1]), [c.replace("_", " ") for c in channels])
+    direction = {-1: "moves left", 0: "is absent", 1: "moves right"}[trial["direction"].iloc[0]]
+    shown.set_title(f"The target {direction}; ticks point up for right and down for left")
+    for name, style in observer_styles(list(beliefs)).items():
+        belief.plot(trial["step"], beliefs[name], label=literal(name), linewidth=1.1, **style)
+    bursts = np.flatnonzero(np.diff(trial["emitting"], prepend=0, append=0)).reshape(-1, 2) - 0.5
+    for panel in (shown, belief):
+        for index, (start, end) in enumerate(bursts):
+            label = None if index else "emitting"
+            panel.axvspan(start, end, color="#dddddd", linewidth=0, zorder=0, label=label)
+    belief.set(xlabel="Step", ylabel="P(right)", ylim=(-0.02, 1.02), xlim=(-1, len(trial)))
+    legend_beside(figure, belief)
+    return figure

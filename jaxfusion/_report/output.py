@@ -1,0 +1,103 @@
+"""A run's tables, figures and page, made from its saved results."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from _multisensory.errors import InputError
+from _multisensory.files import write_table
+from _multisensory.folder import read_folder
+from _multisensory.page import Section, write_report
+
+from .._analyses.paper import contrast_table
+from .._analyses.results import IDEAL, Results
+from .._analyses.study import open_folder
+from .._analyses.tables import matched, mean_over_repeats
+from .._observers.saving import Record
+from .figures import plot_accuracy
+from .paper import matrices_section, paper_findings, paper_sections
+
+
+def write_output(results: Results, folder: Path, command: str) -> pd.DataFrame:
+    """Write the tables, figures and `report.html`, and return the accuracy table."""
+    accuracy = results.accuracy()
+    write_table(accuracy, folder / "accuracy.csv")
+    findings = _findings(accuracy)
+    if command == "reproduce":
+        contrasts = contrast_table(results)
+        write_table(contrasts, folder / "contrasts.csv")
+        title = "Fusing multisensory signals across channels and time: the paper's analyses"
+        findings += paper_findings(contrasts)
+        sections = paper_sections(results, accuracy, contrasts)
+    else:
+        title, sections = "Observers across tasks", _sweep_sections(accuracy)
+    if len(failed := accuracy[accuracy["status"] != "ok"]):
+        errors = failed.groupby("error", sort=False).size().reset_index(name="rows")
+        sections.insert(0, Section("What failed", table=errors))
+        findings.insert(0, f"{len(failed)} of {len(accuracy)} rows failed or are unfinished.")
+    findings.append(_method(results))
+    shown = {k.replace("_", " "): v for k, v in results.settings.items() if v not in (None, [], ())}
+    shown |= {f"task {name}": value for name, value in shown.pop("task settings").items()}
+    write_report(folder, title=title, finding=findings, sections=sections, settings=shown)
+    return accuracy
+
+
+def _findings(accuracy: pd.DataFrame) -> list[str]:
+    table = matched(mean_over_repeats(accuracy))
+    gaps = table[table["observer"] != IDEAL].groupby("observer")["gap"].mean(skipna=False)
+    ranked = [f"{name} {100 * gap:.2f}" for name, gap in gaps.dropna().sort_values().items()]
+    if not ranked:
+        return []
+    return [
+        "Points below the ideal observer, trained and tested alike and averaged over the tasks: "
+        f"{', '.join(ranked)}."
+    ]
+
+
+def _method(results: Results) -> str:
+    settings = results.settings
+    text = f"Each task has {settings['test_trials']:,} test trials, which all observers share"
+    if settings["network_test_trials"]:
+        text += f"; networks meet the first {settings['network_test_trials']:,}"
+    if recipe := settings["recipe"]:
+        targets = {
+            "posterior": "the exact posterior of the direction",
+            "direction": "the direction",
+        }
+        text += f". Networks had {recipe['updates']:,} updates towards {targets[recipe['targets']]}"
+    return f"{text}."
+
+
+def _sweep_sections(accuracy: pd.DataFrame) -> list[Section]:
+    sections = [
+        Section(
+            "Trained and tested alike",
+            "The ceiling is the exact Bayesian observer of each task. Bars are one standard error; "
+            "on the right they are paired, over the same test trials. The table gives fractions.",
+            "accuracy",
+            plot_accuracy(accuracy),
+            matched(mean_over_repeats(accuracy)),
+        )
+    ]
+    if accuracy["test_task"].nunique() > 1:
+        sections.append(matrices_section(accuracy, "Every pair of tasks", "matrices"))
+    return sections
+
+
+def report(folder: str | os.PathLike[str]) -> Path:
+    """Write the tables, figures and report of a sweep's folder again, and return the page's path."""
+    return rewrite_output(Path(folder))[0]
+
+
+def rewrite_output(folder: Path) -> tuple[Path, pd.DataFrame]:
+    """The page that `report` writes, and the accuracy table."""
+    package, _, command = read_folder(folder, lambda path: None).command.partition(" ")
+    if package != "jaxfusion":
+        raise InputError(f"{folder} holds no results of jaxfusion. Try `jaxrecal report`.")
+    with open_folder(folder, command):
+        saved = read_folder(folder, Record.load)
+        if not saved.settings:
+            raise InputError(f"{folder} holds no results yet. Run `{saved.command}` again.")
+        results = Results(saved.settings, {outcome.name: outcome for outcome in saved.outcomes})
+        return folder / "report.html", write_output(results, folder, command)

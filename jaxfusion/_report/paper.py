@@ -1,0 +1,145 @@
+"""The sections of the report of `reproduce`, in the order of the paper."""
+
+import jax
+import numpy as np
+import pandas as pd
+
+from _multisensory.page import Section
+
+from .._analyses import paper, tables
+from .._analyses.results import Results
+from .._tasks.names import task
+from . import figures, paper_figures
+
+_BARS = "Bars are one standard error; on the right they are paired, over the same test trials."
+
+_CLAIMS = (
+    ("nlf", "lf", "Fusing the channels nonlinearly"),
+    ("nlf3", "nlf", "A window of three steps"),
+    ("rnn", "nlf3", "Recurrence"),
+    ("rnn", "rnn22", "A larger network"),
+    ("ideal", "ideal@0", "A second channel"),
+)
+
+
+def paper_findings(contrasts: pd.DataFrame) -> list[str]:
+    """What each ingredient is worth, at the shortest and the longest bursts."""
+    findings = []
+    for observer, minus, subject in _CLAIMS:
+        rows = contrasts[(contrasts["observer"] == observer) & (contrasts["minus"] == minus)]
+        ends = [
+            f"{100 * row['difference']:+.2f} ± {100 * row['se']:.2f} points at k = {row['task']}"
+            for row in rows[rows["task"].isin(["1", "8"])].to_dict("records")
+        ]
+        if ends:
+            findings.append(f"{subject} ({observer} minus {minus}) gives {' and '.join(ends)}.")
+    return findings
+
+
+def paper_sections(
+    results: Results, accuracy: pd.DataFrame, contrasts: pd.DataFrame
+) -> list[Section]:
+    """Every analysis of the paper, each with its figure and its table."""
+    main = accuracy[accuracy["observer"].isin(paper.MAIN_OBSERVERS)]
+    fixed, means = tables.fixed_lengths(main), tables.mean_over_repeats(main)
+
+    def alike(title: str, name: str, text: str, observers: tuple[str, ...]) -> Section:
+        rows = tables.fixed_lengths(accuracy[accuracy["observer"].isin(observers)])
+        table = tables.matched(tables.mean_over_repeats(rows))
+        return Section(title, f"{text} {_BARS}", name, figures.plot_accuracy(rows), table)
+
+    trial = _example_trial(results)
+    mismatch, mixed = tables.mismatch_cost(means), tables.mixed_bursts(means)
+    emitting = paper.emitting_table({name: task(name) for name in results.layout.tasks})
+    weights = paper.weight_table(results)
+    both_forms = (*(name.partition("@")[0] for name in paper.UNISENSORY), *paper.UNISENSORY)
+    return [
+        Section(
+            "Figure 1G: one trial",
+            "The first trial at k = 8 with a target going right and three bursts, and the belief "
+            "of each observer trained on that task.",
+            "figure-1g",
+            figures.plot_trial(trial),
+            trial,
+        ),
+        alike(
+            "Figure 2A: accuracy against burst length",
+            "figure-2a",
+            "Each observer is trained and tested on the same length k.",
+            paper.MAIN_OBSERVERS,
+        ),
+        Section(
+            "Figure 2B-C: training on one length, testing on another",
+            "The panel for ideal shows the ideal observer of the training task, which is no longer "
+            "ideal on the others.",
+            "figure-2bc",
+            figures.plot_generalisation(fixed),
+            tables.fixed_lengths(means),
+        ),
+        Section(
+            "Figure 2D: the cost of training on the wrong length",
+            "Accuracy after training on k and testing on k', minus that of the best training length "
+            "for k'. Dots are pairs of lengths, and lines are their means.",
+            "figure-2d",
+            paper_figures.plot_mismatch(mismatch),
+            mismatch,
+        ),
+        Section(
+            "Figure 3: mixed bursts",
+            "Observers trained on bursts of mixed length. Grey bars span the same observer trained "
+            "on each single length.",
+            "figure-3",
+            paper_figures.plot_mixed(mixed),
+            mixed,
+        ),
+        matrices_section(main, "Figure 4: every pair of tasks", "figure-4"),
+        Section(
+            "Figure S1: emitting steps per trial",
+            "Exact distributions, from each task's chain; width shows probability. Every task has "
+            "the same mean, but longer bursts leave more trials with little evidence.",
+            "figure-s1",
+            paper_figures.plot_emitting(emitting),
+            emitting,
+        ),
+        alike(
+            "Figure S2: a small network",
+            "figure-s2",
+            "rnn22 has 685 weights, nlf3 has 729, and rnn has 10,903.",
+            ("nlf3", "rnn22", "rnn", "ideal"),
+        ),
+        Section(
+            "Figure S3: learned weights",
+            "One dot for each pattern and training task, from the first repeat. A pattern lists L, 0 "
+            "or R for each channel. Counts add up to a constant, so only differences between weights "
+            "matter.",
+            "figure-s3",
+            paper_figures.plot_weights(weights),
+            weights,
+        ),
+        alike(
+            "Figure S4: one channel against two",
+            "figure-s4",
+            "Dashed observers, marked @0, see channel 0 alone; with one channel nlf is lf.",
+            both_forms,
+        ),
+        Section(
+            "Paired differences",
+            "Observers trained and tested alike, as fractions. The table is also in contrasts.csv.",
+            table=contrasts,
+        ),
+    ]
+
+
+def matrices_section(accuracy: pd.DataFrame, title: str, name: str) -> Section:
+    """The train/test matrix of each observer."""
+    text = "Numbers are accuracies in percent. Colours show the gap to the ceiling."
+    table = tables.mean_over_repeats(accuracy)
+    return Section(title, text, name, figures.plot_matrices(accuracy), table)
+
+
+def _example_trial(results: Results) -> pd.DataFrame:
+    trials = task(8).sample(jax.random.key(results.settings["seed"]), 200)
+    typical = (np.asarray(trials.direction) == 1) & (np.sum(trials.emitting, axis=1) == 3 * 8)
+    trained = {name: results.observer(name, "8") for name in ("lf", "nlf3", "rnn", "ideal")}
+    observers = {name: observer for name, observer in trained.items() if observer is not None}
+    return paper.trial_table(trials, observers, trial=int(np.argmax(typical)))

@@ -1,0 +1,94 @@
+"""What the figures share: an observer's colour, the axis of tasks, and the ceiling."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from _multisensory.plotting import COLOURS, literal, panels
+
+_USUAL = ("lf", "nlf", "nlf2", "nlf3", "rnn", "rnn22")
+
+
+def observer_styles(observers: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The same colour for an observer in every figure. Unisensory forms are dashed."""
+    families = dict.fromkeys([*_USUAL, *(name.partition("@")[0] for name in observers)])
+    families.pop("ideal", None)
+    colours = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(families)}
+    return {
+        name: {
+            "color": colours.get(name.partition("@")[0], "black"),
+            "linestyle": "--" if "@" in name else "-",
+        }
+        for name in observers
+    }
+
+
+def grid(count: int, *, size: tuple[float, float], **options: Any) -> tuple[Figure, list[Axes]]:
+    """`count` panels, in rows of three at most."""
+    columns = 2 if count == 4 else min(max(count, 1), 3)
+    figure, axes = panels(max(math.ceil(count / columns), 1), columns, size=size, **options)
+    for spare in axes.flat[max(count, 1) :]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def legend_beside(figure: Figure, panel: Axes, *, title: str | None = None) -> None:
+    """One legend for the figure, from `panel`, where it cannot hide any data."""
+    handles, labels = panel.get_legend_handles_labels()
+    options: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False}
+    figure.legend(handles, labels, loc="outside right upper", title=title, **options)
+
+
+class TaskAxis:
+    """Tasks along the x axis: burst lengths in order and joined by lines, and then the others."""
+
+    def __init__(self, tasks: pd.Series) -> None:
+        labels = list(tasks.unique())
+        self.lengths = sorted((name for name in labels if name.isdecimal()), key=int)
+        self.labels = [*self.lengths, *(name for name in labels if not name.isdecimal())]
+        others = len(self.labels) - len(self.lengths)
+        lengths = np.array([int(name) for name in self.lengths], float)
+        apart = max(np.ptp(lengths) / 7, 1) if self.lengths else 1
+        self.x = np.concatenate(
+            [lengths, lengths.max(initial=0) + apart * (1.5 + np.arange(others))]
+        )
+
+    def values(self, rows: pd.DataFrame, column: str) -> np.ndarray:
+        """A column of fractions as percentages, in the order of the axis."""
+        by_task = rows.groupby("test_task")[column].first()
+        return 100 * by_task.reindex(self.labels).to_numpy(float)
+
+    def draw(
+        self,
+        panel: Axes,
+        rows: pd.DataFrame,
+        column: str,
+        error: str | None,
+        label: str,
+        **style: Any,
+    ) -> None:
+        """One series, with error bars from the column `error`."""
+        y, joined = self.values(rows, column), slice(len(self.lengths))
+        style = {"marker": "o", "markersize": 3, "linewidth": 1.2} | style
+        panel.plot(self.x[joined], y[joined], label=literal(label), **style)
+        bars = None if error is None else self.values(rows, error)
+        panel.errorbar(self.x, y, bars, elinewidth=0.7, **style | {"linestyle": "none"})
+
+    def draw_ceiling(self, panel: Axes, rows: pd.DataFrame) -> None:
+        """The accuracy of each test task's own ideal observer."""
+        style = {"color": "black", "marker": "_", "markersize": 7, "zorder": 1}
+        self.draw(panel, rows, "ceiling", None, "ideal (ceiling)", **style)
+
+    def finish(self, panel: Axes, *, prefix: str = "") -> None:
+        """Ticks and a label."""
+        panel.set_xticks(self.x, [literal(name) for name in self.labels])
+        named = panel.get_xticklabels()[len(self.lengths) :]
+        for text in named:
+            text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+        label = f"{prefix} {'task' if named else 'burst length'}".strip()
+        panel.set_xlabel(label.capitalize())

@@ -1,0 +1,32 @@
+"""The alphabet of the signals, and the numbering of joint symbols and patterns."""
+
+from typing import TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, Int8
+
+SYMBOLS = (-1, 0, 1)
+LEFT_RIGHT = (-1, 1)
+LEFT_NONE_RIGHT = (-1, 0, 1)
+
+Signals: TypeAlias = Int8[Array, "trial step channel"]
+
+
+def encode(signals: Int8[Array, "*batch channel"]) -> Int[Array, "*batch"]:
+    """The number of each joint symbol: its channels as digits in base 3, the first one leading."""
+    code = jnp.zeros(signals.shape[:-1], jnp.int32)
+    for channel in range(signals.shape[-1]):
+        code = 3 * code + signals[..., channel] + 1
+    return code
+
+
+def decode(code: Int[Array, "*batch"], channels: int) -> list[Int8[Array, "*batch"]]:
+    """Each channel's symbol in the joint symbols numbered `code`."""
+    return [(code // 3**power % 3).astype(jnp.int8) - 1 for power in reversed(range(channels))]
+
+
+def all_patterns(window: int, channels: int) -> Int8[np.ndarray, "pattern step channel"]:
+    """Every pattern of `window` joint symbols, in the order of their numbers."""
+    digits = np.indices((3,) * (window * channels), dtype=np.int8) - 1
+    return digits.reshape(window * channels, -1).T.reshape(-1, window, channels)

@@ -1,0 +1,1 @@
+"""Training: logistic regression for the count observers, gradient descent for the rest."""

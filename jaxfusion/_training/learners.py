@@ -1,0 +1,115 @@
+"""What gradient descent moves: an observer's weights, in coordinates that suit the optimiser."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from _multisensory.errors import InputError
+
+from .._observers.base import Observer, View
+from .._observers.rnn import RNNObserver
+from .._symbols import LEFT_NONE_RIGHT, Signals
+from .data import Data, TaskData
+from .recipes import Recipe
+
+# Adam moves every weight at about the same rate. The read-out is summed over the trial and the
+# recurrent weights compound over it, so both must move more slowly than the input weights.
+READOUT_RATE = 0.05
+RECURRENT_RATE = 0.2
+
+
+class Learner(eqx.Module):
+    """Trains an observer's own arrays, on the loss over its own classes."""
+
+    weights: Observer
+
+    def observer(self) -> Observer:
+        """The observer that the weights stand for."""
+        return self.weights
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        """The classes that the loss runs over."""
+        return self.weights.classes
+
+    def logits(self, signals: Signals, every_step: bool) -> Float[Array, "trial step class"]:
+        """Logits after every step, or after the last one alone."""
+        return belief_logits(self.observer(), signals, every_step)
+
+
+def belief_logits(
+    observer: Observer, signals: Signals, every_step: bool
+) -> Float[Array, "trial step class"]:
+    """An observer's logits after every step, or after the last one alone."""
+    seen = observer.view.select(signals)
+    return observer.running_logits(seen) if every_step else observer.logits(seen)[:, None]
+
+
+class PlainRNN(Learner):
+    """The paper's network, whose loss has a class for "none" even where that never occurs."""
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        return LEFT_NONE_RIGHT
+
+    def logits(self, signals: Signals, every_step: bool) -> Float[Array, "trial step class"]:
+        view = View(LEFT_NONE_RIGHT, self.weights.view.total, self.weights.view.channels)
+        return belief_logits(eqx.tree_at(lambda o: o.view, self.weights, view), signals, every_step)
+
+
+class ScaledRNN(Learner):
+    """An RNN with its layers rescaled, and its second half of units a mirror of the first."""
+
+    weights: RNNObserver
+    mirror: bool = eqx.field(static=True)
+
+    def observer(self) -> RNNObserver:
+        free = _mirrored(self.weights) if self.mirror else self.weights
+        return _rescaled(free, recurrent=RECURRENT_RATE, readout=READOUT_RATE)
+
+
+def _rescaled(rnn: RNNObserver, *, recurrent: float, readout: float) -> RNNObserver:
+    return eqx.tree_at(
+        lambda r: (r.recurrent_weights, r.readout_weights, r.readout_bias),
+        rnn,
+        (
+            rnn.recurrent_weights * recurrent,
+            rnn.readout_weights * readout,
+            rnn.readout_bias * readout,
+        ),
+    )
+
+
+def _mirrored(rnn: RNNObserver) -> RNNObserver:
+    """The network in which unit i + units/2 does for left what unit i does for right."""
+    half = rnn.units // 2
+    inputs, recurrent = rnn.input_weights[:, :half], rnn.recurrent_weights[:half]
+    readout = rnn.readout_weights[:half]
+    other_side = np.arange(len(inputs)) ^ 1
+    return RNNObserver(
+        view=rnn.view,
+        input_weights=jnp.hstack([inputs, inputs[other_side]]),
+        input_bias=jnp.tile(rnn.input_bias[:half], 2),
+        recurrent_weights=jnp.vstack([recurrent, jnp.roll(recurrent, half, axis=1)]),
+        recurrent_bias=jnp.tile(rnn.recurrent_bias[:half], 2),
+        readout_weights=jnp.vstack([readout, readout[:, ::-1]]),
+        readout_bias=(rnn.readout_bias + rnn.readout_bias[::-1]) / 2,
+    )
+
+
+def check_mirror(units: int, recipe: Recipe) -> None:
+    """Refuse a recipe that asks for pairs of units where there can be none."""
+    if recipe.mirror and (units % 2 or recipe.plain):
+        raise InputError("mirror=True needs an even number of units, and plain=False.")
+
+
+def rnn_learner(units: int, view: View, data: Data, recipe: Recipe, key: PRNGKeyArray) -> Learner:
+    """An untrained network, set up as `recipe` asks."""
+    rnn = RNNObserver.untrained(units, view, key)
+    if recipe.plain:
+        return PlainRNN(rnn)
+    mirror = recipe.mirror
+    if mirror is None:
+        mirror = units % 2 == 0 and isinstance(data, TaskData) and data.task.chain.is_symmetric
+    return ScaledRNN(_rescaled(rnn, recurrent=1 / RECURRENT_RATE, readout=0.0), mirror)

@@ -1,0 +1,99 @@
+"""The kernels of gradient descent: targets, and blocks of optax updates."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, Int8
+
+from .._observers.base import kernel
+from .._observers.ideal import IdealObserver
+from .._symbols import Signals
+from .learners import Learner, belief_logits
+from .recipes import Recipe
+
+
+class State(NamedTuple):
+    """Everything that training carries from one block of updates to the next.
+
+    Attributes:
+        rate: The share of the recipe's learning rate in use; each setback halves it.
+        limit: The loss above which training has diverged, or 0 before the first update.
+    """
+
+    learner: Learner
+    optimiser: optax.OptState
+    done: Int[Array, ""]
+    rate: Float[Array, ""]
+    limit: Float[Array, ""]
+
+
+def start_state(learner: Learner, recipe: Recipe) -> State:
+    """The state before the first update."""
+    optimiser = recipe.optimiser().init(eqx.filter(learner, eqx.is_inexact_array))
+    return State(learner, optimiser, jnp.int32(0), jnp.float32(1), jnp.float32(0))
+
+
+@kernel
+def make_targets(
+    teacher: IdealObserver | None,
+    signals: Signals,
+    direction: Int8[Array, " trial"],
+    classes: tuple[int, ...],
+    every_step: bool,
+) -> Float[Array, "trial step class"]:
+    """The teacher's posterior over `classes`, or without one the true direction."""
+    if teacher is None:
+        return (direction[:, None, None] == np.array(classes)[None, None]).astype(jnp.float32)
+    posterior = jax.nn.softmax(belief_logits(teacher, signals, every_step))
+    return posterior @ np.equal.outer(teacher.classes, classes).astype(np.float32)
+
+
+@kernel
+def run_updates(
+    state: State,
+    signals: Signals,
+    targets: Float[Array, "trial step class"],
+    recipe: Recipe,
+    batch: int,
+    every_step: bool,
+) -> tuple[State, Float[Array, " update"]]:
+    """One update for each `batch` trials, and each one's loss."""
+    weights, fixed = eqx.partition(state.learner, eqx.is_inexact_array)
+
+    def loss(weights: Learner, signals: Signals, targets: Array) -> Float[Array, ""]:
+        logits = eqx.combine(weights, fixed).logits(signals, every_step)
+        return optax.softmax_cross_entropy(logits, targets).mean()
+
+    def update(carry: tuple, trials: tuple[Array, Array]) -> tuple[tuple, Float[Array, ""]]:
+        weights, optimiser = carry
+        value, gradient = jax.value_and_grad(loss)(weights, *trials)
+        change, optimiser = recipe.optimiser().update(gradient, optimiser)
+        change = optax.tree.scale(state.rate, change)
+        # A loss can be finite where its gradient is not, and that would spoil the weights unseen.
+        value = jnp.where(jnp.isfinite(optax.tree.norm(change)), value, jnp.nan)
+        return (optax.apply_updates(weights, change), optimiser), value
+
+    batches = tuple(part.reshape(-1, batch, *part.shape[1:]) for part in (signals, targets))
+    (weights, optimiser), losses = jax.lax.scan(update, (weights, state.optimiser), batches)
+    learner = eqx.combine(weights, fixed)
+    return state._replace(
+        learner=learner, optimiser=optimiser, done=state.done + len(losses)
+    ), losses
+
+
+@eqx.filter_jit
+def run_together(blocks: tuple[tuple, ...]) -> list[tuple[State, Float[Array, " update"]]]:
+    """`run_updates` for each set of arguments, under `vmap` if there are several."""
+    if len(blocks) == 1:
+        return [run_updates(*blocks[0])]
+    stacked = jax.tree.map(lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *blocks)
+    ends = eqx.filter_vmap(run_updates)(*stacked)
+
+    def lane(index: int) -> tuple[State, Array]:
+        return jax.tree.map(lambda x: x[index] if eqx.is_array(x) else x, ends)
+
+    return [lane(index) for index in range(len(blocks))]
