@@ -9,7 +9,7 @@ from jaxtyping import Bool
 from _multisensory.errors import InputError
 
 from .._checks import MAX_SEED, MAX_TRIALS, whole
-from .._observers.base import Observer, choices
+from .._observers.base import Observer, choices, require_answers
 from .._tasks.sampling import trials_per_piece
 from .._tasks.task import Task
 from .._training.data import Labelled, TaskData, pieces
@@ -57,12 +57,7 @@ def score(observer: Observer, test: Iterable[tuple[Labelled, int]]) -> Bool[np.n
     """Whether each trial is answered correctly."""
     parts = []
     for (signals, direction), valid in test:
-        answer, decided = map(np.asarray, choices(observer, signals))
-        if not decided.all():
-            raise InputError(
-                "The observer's logits are not numbers on some trials, so it has no accuracy. "
-                "An RNN can blow up on trials unlike its training: train it on such trials."
-            )
+        answer = require_answers(np.asarray(choices(observer, signals)))
         parts.append((answer == np.asarray(direction))[:valid])
     return np.concatenate(parts)
 

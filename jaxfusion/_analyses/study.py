@@ -16,7 +16,7 @@ from .._checks import MAX_SEED, MAX_TRIALS, whole
 from .._observers.base import Observer
 from .._observers.saving import Record
 from .._tasks.task import Task
-from .._training.recipes import RECIPES, Recipe
+from .._training.recipes import Recipe
 from .._training.train import ObserverLike, Plan, plan
 from .evaluate import TEST_TRIALS
 from .results import IDEAL, Cell, Layout, Results
@@ -44,7 +44,7 @@ class Study:
     seed: int = 0
     trials: int | None = None
     test_trials: int = TEST_TRIALS
-    recipe: Recipe = RECIPES["default"]
+    recipe: Recipe = field(default_factory=Recipe)
     matched_only: tuple[str, ...] = ()
     network_test_trials: int | None = None
     plans: dict[tuple[str, str], Plan] = field(init=False, repr=False)

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int8
+from jaxtyping import Array, Float, Int8
 from numpy.typing import ArrayLike
 
 from _multisensory.device import piece_size
@@ -20,6 +20,7 @@ from .._symbols import SYMBOLS, Signals
 
 Channels: TypeAlias = int | Sequence[int] | None
 _SYMBOLS_AT_ONCE = 2**24
+_NO_ANSWER = -128
 
 
 class View(eqx.Module):
@@ -112,7 +113,7 @@ class Observer(eqx.Module):
 
     def predict(self, signals: ArrayLike) -> Int8[np.ndarray, " trial"]:
         """The most probable direction in each trial: -1, +1, or 0 if the target may be absent."""
-        return self._in_pieces(lambda *given: choices(*given)[0], signals)
+        return require_answers(self._in_pieces(choices, signals))
 
     def class_probabilities(self, signals: ArrayLike) -> Float[np.ndarray, "trial class"]:
         """The belief in each of `classes` at the end of each trial."""
@@ -155,16 +156,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @kernel
-def choices(
-    observer: Observer, signals: Signals
-) -> tuple[Int8[Array, " trial"], Bool[Array, " trial"]]:
-    """The classes with the largest logits, and whether the logits were fit to choose by.
-
-    A tie goes to the first class, which is left.
-    """
+def choices(observer: Observer, signals: Signals) -> Int8[Array, " trial"]:
+    """The classes with the largest logits. A tie goes to the first class, which is left."""
     logits = observer.logits(observer.view.select(signals))
     answer = jnp.asarray(observer.classes, jnp.int8)[jnp.argmax(logits, axis=-1)]
-    return answer, jnp.isfinite(logits.max(axis=-1))
+    return jnp.where(jnp.isfinite(logits.max(axis=-1)), answer, _NO_ANSWER)
+
+
+def require_answers(answers: Int8[np.ndarray, " trial"]) -> Int8[np.ndarray, " trial"]:
+    """The result of `choices`, unless some trial's logits were not numbers."""
+    if isinstance(answers, np.ndarray) and (answers == _NO_ANSWER).any():
+        raise InputError(
+            "The observer's logits are not numbers on some trials, so it has no answer. "
+            "An RNN can blow up on trials unlike its training: train it on such trials."
+        )
+    return answers
 
 
 @kernel

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from _multisensory.device import piece_size
 from _multisensory.errors import InputError
 
 from .._symbols import Signals, all_patterns, encode
@@ -117,15 +118,19 @@ class CountObserver(Observer):
         self.patterns.windows(steps)
 
     def logits(self, signals: Signals) -> Float[Array, "trial class"]:
-        return class_logits(self._evidence(signals).sum(axis=1))
+        found = self.patterns.find(signals).reshape(len(signals), -1)
+        # The loop keeps XLA from fusing the search into the look-up, which would be 4x slower.
+        sums = jax.lax.map(
+            lambda trial: look_up(self.weights, trial).sum(axis=0),
+            found,
+            batch_size=piece_size(4 * found.shape[1], cpu_bytes=200_000),
+        )
+        return class_logits(sums + self._intercept(self.patterns.windows(signals.shape[1]))[None])
 
     def running_logits(self, signals: Signals) -> Float[Array, "trial step class"]:
-        before_first_window = ((0, 0), (self.patterns.window - 1, 0), (0, 0))
-        return class_logits(jnp.pad(self._evidence(signals).cumsum(axis=1), before_first_window))
+        sums = look_up(self.weights, self.patterns.find(signals)).sum(axis=2).cumsum(axis=1)
+        outputs = sums + jax.vmap(self._intercept)(1 + jnp.arange(sums.shape[1]))[None]
+        return class_logits(jnp.pad(outputs, ((0, 0), (self.patterns.window - 1, 0), (0, 0))))
 
-    def _evidence(self, signals: Signals) -> Float[Array, "trial window output"]:
-        found = self.patterns.find(signals)
-        share = self.intercept / (self.patterns.windows(self.steps) * found.shape[-1])
-        weights = self.weights + share[:, None]
-        first, *rest = (look_up(weights, found[..., i]) for i in range(found.shape[-1]))
-        return sum(rest, start=first)
+    def _intercept(self, windows: int | Array) -> Float[Array, " output"]:
+        return self.intercept * (windows / self.patterns.windows(self.steps))

@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.random import threefry_2x32
 from jaxtyping import Array, Bool, Float, Int, Int8, PRNGKeyArray, UInt32
 
 from _multisensory.device import piece_size
@@ -53,7 +54,7 @@ class Sampler(eqx.Module):
     def draw(self, key: PRNGKeyArray, index: Int[Array, " trial"]) -> Trials:
         """The trials numbered `index` in the endless series that `key` names.
 
-        Each trial has its own key, so a trial does not depend on how the series is cut up.
+        A trial depends on its number alone, and not on how the series is cut up.
         """
         return _draw(self, key, index)
 
@@ -96,6 +97,15 @@ def trials_per_piece(steps: int, channels: int) -> int:
     return piece_size(8 * steps * channels, cpu_bytes=8_000_000)
 
 
+def _random_bits(
+    key: PRNGKeyArray, index: Int[Array, " trial"], words: int
+) -> UInt32[Array, "word trial"]:
+    """The Threefry hash of (trial, word). `jax.random.bits` would keep only half of each hash."""
+    counters = jnp.meshgrid(index.astype(jnp.uint32), jnp.arange(-(-words // 2), dtype=jnp.uint32))
+    bits = threefry_2x32(jax.random.bits(key, (2,), jnp.uint32), jnp.stack(counters))
+    return bits.reshape(-1, len(index))[:words]
+
+
 @jax.jit
 def _draw(sampler: Sampler, key: PRNGKeyArray, index: Int[Array, " trial"]) -> Trials:
     count = len(index)
@@ -103,11 +113,7 @@ def _draw(sampler: Sampler, key: PRNGKeyArray, index: Int[Array, " trial"]) -> T
     symbols = 3 ** sampler.widths[0]
     rows_per_class = len(sampler.moves) // len(sampler.classes)
 
-    def random_bits(trial: Int[Array, ""]) -> UInt32[Array, "group step"]:
-        shape = (groups, sampler.steps + 1)
-        return jax.random.bits(jax.random.fold_in(key, trial), shape, jnp.uint32)
-
-    bits = jax.vmap(random_bits, out_axes=-1)(index)
+    bits = _random_bits(key, index, groups * (sampler.steps + 1)).reshape(groups, -1, count)
     label = alias.draw(sampler.prior, jnp.zeros(count, jnp.int32), bits[0, -1])
 
     def advance(state: Int[Array, " trial"], step: Int[Array, ""]) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,8 @@ class Task(ABC):
 
         This is a pure function of `key`, for use under `jit` (with `trials` static) and `vmap`.
         """
+        if isinstance(key, Integral):
+            raise InputError(f"`sample` takes a key and not a seed. Pass jax.random.key({key}).")
         return sample_all(self.sampler, key, whole("trials", trials, high=MAX_TRIALS))
 
 

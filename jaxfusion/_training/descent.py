@@ -70,20 +70,23 @@ class Run:
         return self.state, signals, targets, self.recipe, self.batch, self.every_step
 
     def end_block(self, after: State, losses: Float[np.ndarray, " update"]) -> None:
-        """Go on from `after`, or from before it at half the rate if the loss blew up."""
+        """Go on from `after`, or from before it at a lower rate if the loss blew up."""
         guessing = np.log(len(self.state.learner.classes))
         limit = float(self.state.limit) or _SPIKE * max(guessing, losses[0])
         # Plain training has no second try, so it is given up only when a whole block is bad.
         worst = losses.mean() if self.recipe.plain else losses.max()
         if np.isfinite(worst) and worst <= limit:
-            self.state = after._replace(limit=jnp.float32(limit))
+            rate = min(1.0, 1.05 * float(after.rate))
+            self.state = after._replace(rate=jnp.float32(rate), limit=jnp.float32(limit))
         elif self.recipe.plain or self.state.rate <= _SMALLEST_RATE:
             self.failure = TrainingError(
                 f"Training diverged: the loss reached {worst:.3g} by update {int(after.done):,}, "
                 f"where guessing gives {guessing:.3g}. Lower the recipe's learning_rate."
             )
         else:
-            self.state = self.state._replace(rate=self.state.rate / 2)
+            self.state = self.state._replace(
+                learner=self.state.learner.calmed(), rate=self.state.rate * 0.7
+            )
         if self.checkpoint is None:
             return
         if self.finished:

@@ -104,8 +104,8 @@ def _prepare(
     real = jnp.arange(len(signals)) < valid
     label = jnp.where(real, jnp.searchsorted(jnp.asarray(view.classes), direction), -1)
     counts = patterns.count(signals)
-    exact = counts.astype(jnp.float64)
-    moments = jnp.stack([real.astype(jnp.float64) @ power for power in (exact, exact**2)])
+    exact = jnp.where(real[:, None], counts, 0).astype(jnp.float64)
+    moments = jnp.stack([exact.sum(axis=0), (exact**2).sum(axis=0)])
     features = counts if dense else patterns.find(signals)[..., 0]
     return Piece(features, label), moments, features.max()
 

@@ -1,5 +1,7 @@
 """What gradient descent moves: an observer's weights, in coordinates that suit the optimiser."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +18,8 @@ from .recipes import Recipe
 # Adam moves every weight at about the same rate. The read-out is summed over the trial and the
 # recurrent weights compound over it, so both must move more slowly than the input weights.
 READOUT_RATE = 0.05
+READOUT_STEPS = 500
+"""On longer trials than this the read-out's rate falls in proportion."""
 RECURRENT_RATE = 0.2
 
 
@@ -32,6 +36,10 @@ class Learner(eqx.Module):
     def classes(self) -> tuple[int, ...]:
         """The classes that the loss runs over."""
         return self.weights.classes
+
+    def calmed(self) -> "Learner":
+        """A learner that is less likely to blow up, for a second try."""
+        return self
 
     def logits(self, signals: Signals, every_step: bool) -> Float[Array, "trial step class"]:
         """Logits after every step, or after the last one alone."""
@@ -63,10 +71,14 @@ class ScaledRNN(Learner):
 
     weights: RNNObserver
     mirror: bool = eqx.field(static=True)
+    readout_rate: float = eqx.field(static=True)
 
     def observer(self) -> RNNObserver:
         free = _mirrored(self.weights) if self.mirror else self.weights
-        return _rescaled(free, recurrent=RECURRENT_RATE, readout=READOUT_RATE)
+        return _rescaled(free, recurrent=RECURRENT_RATE, readout=self.readout_rate)
+
+    def calmed(self) -> "ScaledRNN":
+        return replace(self, weights=_rescaled(self.weights, recurrent=0.95, readout=1.0))
 
 
 def _rescaled(rnn: RNNObserver, *, recurrent: float, readout: float) -> RNNObserver:
@@ -112,4 +124,18 @@ def rnn_learner(units: int, view: View, data: Data, recipe: Recipe, key: PRNGKey
     mirror = recipe.mirror
     if mirror is None:
         mirror = units % 2 == 0 and isinstance(data, TaskData) and data.task.chain.is_symmetric
-    return ScaledRNN(_rescaled(rnn, recurrent=1 / RECURRENT_RATE, readout=0.0), mirror)
+    # From PyTorch's weights the units of a small network tend to end up always on or always off,
+    # which leaves it linear. Strong inputs, no biases and a short memory keep them switching.
+    start = RNNObserver(
+        view=view,
+        input_weights=4 * rnn.input_weights,
+        input_bias=jnp.zeros_like(rnn.input_bias),
+        recurrent_weights=(rnn.recurrent_weights + np.eye(units, dtype=np.float32)) / 2,
+        recurrent_bias=jnp.zeros_like(rnn.recurrent_bias),
+        readout_weights=rnn.readout_weights,
+        readout_bias=rnn.readout_bias,
+    )
+    readout_rate = READOUT_RATE * min(1, READOUT_STEPS / data.shape[0])
+    return ScaledRNN(
+        _rescaled(start, recurrent=1 / RECURRENT_RATE, readout=0.0), mirror, readout_rate
+    )

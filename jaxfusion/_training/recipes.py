@@ -1,9 +1,9 @@
 """Recipes for training by gradient descent: the paper's, and the default."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import optax
 
@@ -20,7 +20,7 @@ class Recipe:
 
     Attributes:
         updates: The number of steps of the optimiser.
-        batch: Trials per update. The default is about 8,000 steps' worth, from 4 to 128 trials.
+        batch: Trials per update. The default is about 8,000 steps' worth, from 4 to 64 trials.
         trials: The size of a fixed training set, shuffled for each epoch. By default a task gives
             new trials for every update. Your own arrays are always a fixed set.
         learning_rate: Adam's learning rate, at its peak.
@@ -35,7 +35,7 @@ class Recipe:
         plain: Whether to train as PyTorch does by default: a constant learning rate, no clipping,
             its initial weights, and for an RNN a loss over all three classes. Otherwise there is
             warm-up, cosine decay and clipping, an RNN's read-out starts at zero, and a burst of
-            instability is undone and passed again at half the rate.
+            instability is undone and passed again at a lower rate.
     """
 
     updates: int = 2_000
@@ -59,9 +59,16 @@ class Recipe:
         if self.targets not in ("posterior", "direction"):
             raise InputError(f"targets must be 'posterior' or 'direction', not {self.targets!r}.")
 
+    @staticmethod
+    def named(name: str, **changes: Any) -> "Recipe":
+        """The recipe "default" or "paper", with `changes`."""
+        if not isinstance(name, str) or name not in _NAMED:
+            raise InputError(f"Unknown recipe {name!r}. Give {', '.join(_NAMED)}, or a Recipe.")
+        return replace(_NAMED[name], **changes)
+
     def batch_for(self, steps: int) -> int:
         """Trials per update, for trials of `steps` steps."""
-        return self.batch or min(max(8_000 // steps, 4), 128)
+        return self.batch or min(max(8_000 // steps, 4), 64)
 
     def optimiser(self) -> optax.GradientTransformation:
         """The optax optimiser."""
@@ -73,7 +80,7 @@ class Recipe:
         return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate, b2=0.99))
 
 
-RECIPES = {
+_NAMED = {
     "default": Recipe(),
     "paper": Recipe(
         updates=900 * 16_000 // 32,
@@ -90,8 +97,4 @@ RECIPES = {
 
 def as_recipe(recipe: Recipe | str) -> Recipe:
     """`recipe` itself, or the recipe of that name."""
-    if isinstance(recipe, Recipe):
-        return recipe
-    if not isinstance(recipe, str) or recipe not in RECIPES:
-        raise InputError(f"Unknown recipe {recipe!r}. Give {', '.join(RECIPES)}, or a Recipe.")
-    return RECIPES[recipe]
+    return recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)

@@ -20,7 +20,7 @@ class State(NamedTuple):
     """Everything that training carries from one block of updates to the next.
 
     Attributes:
-        rate: The share of the recipe's learning rate in use; each setback halves it.
+        rate: The share of the recipe's learning rate in use; a setback lowers it for a while.
         limit: The loss above which training has diverged, or 0 before the first update.
     """
 

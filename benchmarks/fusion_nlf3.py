@@ -1,0 +1,63 @@
+"""How much faster is `nlf3`, from drawing 100,000 trials to fitted weights, than NumPy?
+
+The baseline draws trials in vectorised chunks, counts with `bincount`, and fits scikit-learn's
+default LogisticRegression, which stops well short of the optimum that jaxfusion reaches.
+"""
+
+import time
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+import jaxfusion as jf
+
+TRIALS, CHUNK, BURST, TARGET = 100_000, 1_000, 8, 4
+TASK = jf.BurstTask(BURST)
+
+
+def draw(rng, trials):
+    emitting, again = np.zeros((trials, TASK.steps), bool), np.ones(trials, bool)
+    while count := again.sum():
+        starts = rng.random((count, TASK.steps + BURST - 1), np.float32) < TASK.p_start
+        covers = [starts[:, lag : lag + TASK.steps] for lag in range(BURST)]
+        emitting[again] = np.logical_or.reduce(covers)
+        again = ~emitting.any(axis=1)
+    direction = rng.choice(np.array([-1, 1], np.int8), trials)
+    towards = np.where(emitting, np.float32(TASK.p_correct), np.float32(TASK.p_noise / 2))
+    away = np.where(emitting, np.float32(TASK.p_incorrect), np.float32(TASK.p_noise / 2))
+    uniform = rng.random((2, trials, TASK.steps), np.float32)
+    signals = (uniform < towards).astype(np.int8) - (uniform > 1 - away)
+    return signals * direction[:, None], direction
+
+
+def baseline(seed):
+    rng = np.random.default_rng(seed)
+    counts, labels = np.empty((TRIALS, 729)), np.empty(TRIALS, np.int8)
+    for first in range(0, TRIALS, CHUNK):
+        signals, labels[first : first + CHUNK] = draw(rng, CHUNK)
+        joint = (3 * signals[0] + signals[1] + 4).astype(np.int16)
+        pattern = 81 * joint[:, :-2] + 9 * joint[:, 1:-1] + joint[:, 2:]
+        cells = (pattern + 729 * np.arange(CHUNK)[:, None]).ravel()
+        counts[first : first + CHUNK] = np.bincount(cells, minlength=729 * CHUNK).reshape(-1, 729)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        LogisticRegression().fit(StandardScaler(copy=False).fit_transform(counts), labels)
+
+
+def ours(seed):
+    jf.train("nlf3", TASK, seed=seed).weights.block_until_ready()
+
+
+def seconds(function, seed):
+    start = time.perf_counter()
+    function(seed)
+    return time.perf_counter() - start
+
+
+first = seconds(ours, 0)
+theirs, compiled = np.min([(seconds(baseline, s), seconds(ours, s)) for s in (1, 2, 3)], axis=0)
+print(f"NumPy + scikit-learn   {theirs:.2f} s")
+print(f"jaxfusion, first call  {first:.2f} s  {theirs / first:.1f}x")
+print(f"jaxfusion, compiled    {compiled:.2f} s  {theirs / compiled:.1f}x  (target {TARGET}x)")
