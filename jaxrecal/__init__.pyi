@@ -11,3 +11,6 @@ from ._likelihood.evaluate import shift_distribution as shift_distribution
 from ._likelihood.evaluate import simulate_exposure as simulate_exposure
 from ._likelihood.model import Model as Model
 from ._likelihood.parameters import Parameter as Parameter
+from ._fitting.fit import fit as fit
+from ._fitting.result import Fit as Fit
+from ._fitting.result import load_fit as load_fit

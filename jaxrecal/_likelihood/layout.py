@@ -48,6 +48,17 @@ class Layout:
             self._on_device[dtype] = as_precision(self.packed, dtype)
         return self._on_device[dtype]
 
+    def scatter(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Parameter vectors to start from: plausible ones, and some from far into the ramps.
+
+        A parameter has one value across its conditions and sessions, as a fit nearly does.
+        """
+        lower, low, high, upper = self.model.prior_bounds(self.names).T
+        _, shared = np.unique([name.partition("[")[0] for name in self.names], return_inverse=True)
+        depth = 0.8 * rng.random((count, 1)) ** 2
+        least, greatest = low - depth * (low - lower), high + depth * (upper - high)
+        return least + (greatest - least) * rng.random((count, len(shared)))[:, shared]
+
     def columns(self, params: Mapping[str, Any], *, stage: Stage | None = None) -> list[Any]:
         """The values of `names`. A plain name stands for each of its labels that is not given.
 

@@ -59,8 +59,9 @@ def _from_quadrature(
 ) -> Callable[[Array], _Local]:
     def moments(shift: Array) -> tuple[Array, Array]:
         offset = p["bias"] + shift
-        breaks = [adapter, *(point - offset for point in _breaks(rule, p))]
-        nodes, weights = noise_nodes(panel_edges(rule.panels, limit, breaks, p), adapter, p)
+        breaks = [adapter - 4 * p["tau_v"], adapter, adapter + 4 * p["tau_a"]]
+        breaks += [point - offset for point in _breaks(rule, p)]
+        nodes, weights = noise_nodes(panel_edges(rule, limit, breaks, p), adapter, p)
         u = rule(nodes + offset, shift, p)
         g = jnp.sum(weights * u)
         return g, jnp.sum(weights * u**2) - g**2
@@ -133,7 +134,7 @@ def shift_moments(rule: Rule, exposures: Exposures, values: dict[str, Float[Arra
     limits = jax.vmap(reach, (None, 0))(exposures.adapter, values)
 
     def tabulate(limit: Array, p: Values) -> Array:
-        edges = panel_edges(rule.panels, limit, _breaks(rule, p), p)
+        edges = panel_edges(rule, limit, _breaks(rule, p), p)
         return smooth(lambda m: rule(m, 0.0, p), edges, p)
 
     tables = None if rule.reads_shift else jax.vmap(tabulate)(limits, values)

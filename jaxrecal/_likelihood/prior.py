@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
@@ -38,6 +39,16 @@ def sample(
     ramps = [part < low - lower, part < low - lower + upper - high]
     choices = [low - depth * (low - lower), high + depth * (upper - high)]
     return jnp.select(ramps, choices, low + place * (high - low))
+
+
+def standard_deviation(rows: np.ndarray) -> np.ndarray:
+    """Each prior's sd. A ramp of width 1 has area 1/2, and moments 3/20 and 1/15 about its top."""
+    lower, low, high, upper = (rows - rows[:, 1:2]).T
+    rise, fall = low - lower, upper - high
+    area = high + (rise + fall) / 2
+    first = high**2 / 2 + fall * (high / 2 + 0.15 * fall) - 0.15 * rise**2
+    second = high**3 / 3 + fall * (high**2 / 2 + 0.3 * high * fall + fall**2 / 15) + rise**3 / 15
+    return np.sqrt(second / area - (first / area) ** 2)
 
 
 def to_unbounded(bounds: Any, x: Array) -> Array:

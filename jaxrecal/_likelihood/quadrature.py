@@ -8,12 +8,14 @@ function, not the noise, and a jump or kink costs nothing when an edge is put on
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 
 from jaxrecal._observer.noise import Values
+from jaxrecal._observer.rules import Rule
 
 _NODES = (np.polynomial.legendre.leggauss(3)[0] + 1) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True)).tolist()
@@ -28,15 +30,20 @@ def noise_scale(p: Values) -> Array:
 
 def reach(adapters: Array, p: Values) -> Array:
     """How far from zero a measurement can matter during exposure."""
-    centre = jnp.maximum(jnp.max(jnp.abs(adapters)), 700) + jnp.hypot(p["bias"], 100)
-    return centre + _REACH_IN_TAUS * jnp.hypot(p["tau_a"], p["tau_v"])
+    centre = jnp.max(jnp.abs(adapters)) + jnp.abs(p["bias"])
+    return jax.lax.stop_gradient(centre + _REACH_IN_TAUS * jnp.maximum(p["tau_a"], p["tau_v"]))
 
 
-def panel_edges(panels: int, limit: Array, breaks: Sequence[Array], p: Values) -> Array:
-    """Sorted edges from `-limit` to `limit`, finest near zero, with an edge on every break."""
-    core = 2 * noise_scale(p)
-    spread = np.linspace(-1, 1, 2 * panels + 1).astype(limit.dtype)
-    edges = core * jnp.sinh(spread * jnp.arcsinh(limit / core))
+def panel_edges(rule: Rule, limit: Array, breaks: Sequence[Array], p: Values) -> Array:
+    """Sorted edges past `-limit` and `limit`, with an edge on every break.
+
+    Panels widen slowly out to 36 of the rule's scales, and one more on each side takes the rest.
+    """
+    spread = np.append(6 * np.sinh(np.linspace(0, np.arcsinh(4), rule.panels - 1)), 36)
+    spread = np.concatenate([-spread[[-1]], -spread[:0:-1], spread, spread[[-1]]]).astype(limit.dtype)
+    ends = np.zeros_like(spread)
+    ends[[0, -1]] = -1, 1
+    edges = spread * jnp.where(spread < 0, *rule.scales(p)) + ends * limit
     for point in breaks:
         below, above = jnp.append(edges[0], edges), jnp.append(edges, edges[-1])
         edges = jnp.where(point < below, below, jnp.where(point < above, point, above))

@@ -20,6 +20,8 @@ class Rule:
         update: `update(measurement, p)` or `update(measurement, shift, p)`, elementwise in
             `jax.numpy`, where `p` maps parameter names to scalars. The first form is faster.
         breaks: `breaks(p)` lists the measurements at which the update jumps or has a kink.
+        scales: `scales(p)` gives the distances, in ms, over which the update changes shape below
+            and above zero. Beyond 36 of them it is taken to be a quadratic.
         panels: Quadrature panels on each side of zero; fewer are faster.
         linear: The update is linear in the shift while `measurement - shift` is held fixed.
         tabulate: `monte-carlo` may look the update up in a table. For a costly, continuous
@@ -29,7 +31,8 @@ class Rule:
     update: Callable[..., Array]
     _: KW_ONLY
     breaks: Callable[[Values], Sequence[Array]] | None = None
-    panels: int = 32
+    scales: Callable[[Values], tuple[Array | float, Array | float]] = lambda p: (50.0, 50.0)
+    panels: int = 40
     linear: bool = False
     tabulate: bool = False
 
@@ -64,9 +67,13 @@ def _correction(m: Array, p: Values) -> Array:
     return jnp.where(jnp.abs(m) > p["criterion"], -m, 0)
 
 
-CAUSAL = Rule(_causal, breaks=percept_kinks, panels=12, tabulate=True)
-CAUSAL_UPDATE = Rule(_causal_update, panels=12, linear=True)
-CONTINGENT = Rule(_contingent, panels=12, linear=True)
-CONTINGENT_MIRRORED = Rule(_contingent_mirrored, panels=12, linear=True)
+def _taus(p: Values) -> tuple[Array, Array]:
+    return p["tau_v"], p["tau_a"]
+
+
+CAUSAL = Rule(_causal, breaks=percept_kinks, scales=_taus, panels=16, tabulate=True)
+CAUSAL_UPDATE = Rule(_causal_update, scales=_taus, panels=20, linear=True)
+CONTINGENT = Rule(_contingent, scales=_taus, panels=20, linear=True)
+CONTINGENT_MIRRORED = Rule(_contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=20, linear=True)
 # The update and its square are quadratic between the jumps, so one panel is exact.
 CORRECTION = Rule(_correction, breaks=lambda p: [-p["criterion"], p["criterion"]], panels=1)

@@ -1,0 +1,1 @@
+"""Fitters, and the one result type that they share."""

@@ -1,0 +1,124 @@
+"""What a model predicts for a participant's blocks, for many parameter sets at once."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxrecal._likelihood.batches import in_pieces, piece_for
+from jaxrecal._likelihood.evaluate import ShiftDistribution, widen
+from jaxrecal._likelihood.kernels import Assigned, batch_assign, batch_shifts
+from jaxrecal._likelihood.layout import Layout
+from jaxrecal._likelihood.packed import padded
+from jaxrecal._observer.noise import Noise
+from jaxrecal._observer.responses import response_probabilities
+
+_CELLS_PER_CALL = 2**16
+
+
+@partial(jax.jit, static_argnums=0)
+def _probabilities(noise: Noise, soa: Any, task: Any, p: Any) -> Any:
+    return response_probabilities(noise, soa, task, p)
+
+
+@dataclass(frozen=True)
+class FlatCells:
+    """Cells from any of a participant's blocks, in one list."""
+
+    block: Int[np.ndarray, " cell"]
+    task: Int[np.ndarray, " cell"]
+    soa: Float[np.ndarray, " cell"]
+
+    @classmethod
+    def of(cls, layout: Layout) -> "FlatCells":
+        """The cells that were tested, block after block."""
+        blocks = layout.data.blocks
+        return cls(
+            np.repeat(np.arange(len(blocks)), [len(block.soa) for block in blocks]),
+            np.concatenate([block.task for block in blocks]),
+            np.concatenate([block.soa for block in blocks]),
+        )
+
+
+@dataclass(frozen=True)
+class Forward:
+    """A layout at rows of free parameters, in float32, with the kernels that a fit has compiled."""
+
+    layout: Layout
+    rows: Float[np.ndarray, "draw parameter"]
+    runs: int | None = None
+
+    def _batched(self, f: Any, rows: Any, runs: int | None) -> Any:
+        with jax.enable_x64(False):
+            return in_pieces(f, rows, piece_for(self.layout, runs))
+
+    @cached_property
+    def values(self) -> Assigned:
+        """Every parameter set's values, as arrays of (draw, set)."""
+        laid = self.layout
+        assign = partial(batch_assign, laid.model.observer, laid.arrays(np.float32).wiring)
+        return self._batched(assign, widen(laid, self.rows, np.float32), None)
+
+    def shifts(self, blocks: Any, adapters: Any, trials: Any) -> ShiftDistribution:
+        """The shifts, as (draw, exposure), had these post-tests followed these exposures."""
+        laid = self.layout
+        own = laid.packed.exposures
+        sets = np.asarray(own.set, np.int32)[np.take(laid.exposure_rows, blocks)]
+        columns = (sets, np.asarray(adapters, np.float32), np.asarray(trials, np.float32))
+        size, key = len(own.set), np.uint32(0) if self.runs else None
+
+        def f(exposures: Any, draws: np.ndarray) -> Any:
+            values = {name: value[draws] for name, value in self.values.exposure.items()}
+            return batch_shifts(laid.model.observer.rule, self.runs, exposures, values, key)[:2]
+
+        found = []
+        for start in range(0, len(sets), size):
+            part = [padded(column[start : start + size], size) for column in columns]
+            exposures = eqx.tree_at(lambda e: [e.set, e.adapter, e.trials], own, part)
+            found.append(self._batched(partial(f, exposures), np.arange(len(self.rows)), self.runs))
+        return ShiftDistribution(*(np.hstack(x)[:, : len(sets)] for x in zip(*found, strict=True)))
+
+    @cached_property
+    def block_shifts(self) -> ShiftDistribution:
+        """The shift in every block, as (draw, block). It is zero without an exposure."""
+        blocks = self.layout.data.blocks
+        mean, sd = np.zeros((2, len(self.rows), len(blocks)))
+        if exposed := [i for i, row in enumerate(self.layout.exposure_rows) if row >= 0]:
+            adapters = [blocks[i].adapter_soa for i in exposed]
+            trials = [blocks[i].exposure_trials for i in exposed]
+            mean[:, exposed], sd[:, exposed] = self.shifts(exposed, adapters, trials)
+        return ShiftDistribution(mean, sd)
+
+    def probabilities(
+        self, cells: FlatCells, shift: Float[np.ndarray, "draw block"]
+    ) -> Float[np.ndarray, "draw cell 3"]:
+        """The probability of each count column of each cell."""
+        sets, test = np.take(self.layout.test_sets, cells.block), self.values.test
+        shape = (len(self.rows), len(sets))
+        inputs = (
+            (cells.soa + shift[:, cells.block]).astype(np.float32),
+            np.broadcast_to(cells.task.astype(np.int32), shape),
+            {name: value[:, sets] for name, value in test.items()},
+        )
+        flat = jax.tree.map(np.ravel, inputs)
+        noise = self.layout.model.observer.noise
+
+        def f(index: np.ndarray) -> Any:
+            return _probabilities(noise, *jax.tree.map(lambda x: x[index], flat))
+
+        with jax.enable_x64(False):
+            found = in_pieces(f, np.arange(np.prod(shape)), _CELLS_PER_CALL)
+        return np.maximum(np.stack(found, axis=-1).reshape(*shape, 3), 0)
+
+
+def draw_counts(rng: np.random.Generator, trials: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Multinomial answers. Two binomials, so that an answer that a task lacks is never drawn."""
+    first, second, third = np.moveaxis(probabilities.astype(float), -1, 0)
+    one = rng.binomial(trials, first / (first + second + third))
+    rest = second + third
+    two = rng.binomial(trials - one, np.divide(second, rest, out=np.ones_like(rest), where=rest > 0))
+    return np.stack([one, two, trials - one - two], axis=-1)
