@@ -164,8 +164,8 @@ def _conclude(page: Path, accuracy: DataFrame) -> None:
     from ._analyses.tables import matched, mean_over_repeats
 
     table = matched(mean_over_repeats(accuracy))
-    table["percent"] = table["accuracy"].map(lambda x: f"{100 * x:.1f}", na_action="ignore")
-    wide = table.pivot(index="observer", columns="test_task", values="percent").fillna("failed")
+    table["percent"] = [f"{100 * x:.1f}" if x >= 0 else "failed" for x in table["accuracy"]]
+    wide = table.pivot(index="observer", columns="test_task", values="percent")
     wide = wide.loc[table["observer"].unique(), table["test_task"].unique()]
     title = "Accuracy (%) on each task, trained and tested alike"
     if table["se"].notna().any():
@@ -174,6 +174,6 @@ def _conclude(page: Path, accuracy: DataFrame) -> None:
     click.echo(f"\nTable:  {page.with_name('accuracy.csv')}\nReport: {page}")
     if len(errors := accuracy.loc[accuracy["status"] != "ok", "error"]):
         raise click.ClickException(
-            f"{len(errors)} of {len(accuracy)} rows failed or are unfinished; accuracy.csv says why. "
-            f"The first: {errors.iloc[0]}"
+            f"{len(errors)} of {len(accuracy)} rows failed or are unfinished. "
+            f"accuracy.csv says why. The first: {errors.iloc[0]}"
         )

@@ -97,7 +97,7 @@ def emitting_table(tasks: Mapping[str, Task]) -> pd.DataFrame:
 
 
 def weight_table(results: Results) -> pd.DataFrame:
-    """The first repeat's log odds of right per occurrence, and each pattern's rights minus lefts."""
+    """The first repeat's log odds of right per count, and each pattern's rights minus lefts."""
     rows = [
         (name, train_task, pattern, pattern.count("R") - pattern.count("L"), weight)
         for name, train_task in product(COUNT_OBSERVERS, results.layout.tasks)

@@ -13,7 +13,6 @@ from _multisensory.folder import ResultFolder
 from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
 
 from .._checks import MAX_SEED, MAX_TRIALS, whole
-from .._observers.base import Observer
 from .._observers.saving import Record
 from .._tasks.task import Task
 from .._training.recipes import Recipe
@@ -115,7 +114,9 @@ def run_study(
     run = partial(run_jobs, workers=workers, scheduler=scheduler, progress=progress)
 
     if local and (lanes := lanes_per_call()) > 1:
-        networks = [j for j in trainings if j.name not in outcomes and _plan(j).uses_recipe]
+        networks = [
+            j for j in trainings if j.name not in outcomes and _training(j).plan.uses_recipe
+        ]
         for outcome in _train_in_bundles(networks, lanes, run):
             if folder:
                 folder.store(outcome)
@@ -123,7 +124,7 @@ def run_study(
         trainings = [job for job in trainings if job.name not in outcomes]
     outcomes |= {o.name: o for o in run(trainings, folder=folder, description="Training")}
     ready = [
-        replace(job, run=partial(job.run, outcomes[cell.train_job].result))
+        _given(job, outcomes[cell.train_job].result)
         for cell, job in tests.items()
         if outcomes[cell.train_job].error is None
     ]
@@ -136,9 +137,15 @@ def lanes_per_call() -> int:
     return GPU_LANES if any(device.platform != "cpu" for device in devices()) else 1
 
 
-def _plan(job: Job) -> Plan:
+def _training(job: Job) -> Training:
     assert isinstance(job.run, Training)
-    return job.run.plan
+    return job.run
+
+
+def _given(test: Job, observer: Record | None) -> Job:
+    """A test job, now with the observer that it tests."""
+    assert isinstance(test.run, partial)
+    return replace(test, run=partial(test.run, observer))
 
 
 def _train_in_bundles(jobs: list[Job], lanes: int, run: Any) -> Iterator[Outcome]:
@@ -150,7 +157,7 @@ def _train_in_bundles(jobs: list[Job], lanes: int, run: Any) -> Iterator[Outcome
     per_wave = max(len(devices()), 1)
     for first in range(0, len(bundles), per_wave):
         wave = bundles[first : first + per_wave]
-        calls = [partial(train_together, [job.run for job in bundle], lanes) for bundle in wave]
+        calls = [partial(train_together, list(map(_training, bundle)), lanes) for bundle in wave]
         together = [Job(bundle[0].name, call, {}) for bundle, call in zip(wave, calls, strict=True)]
         for bundle, end in zip(wave, run(together, description="Training networks"), strict=True):
             for job, result in zip(bundle, end.result or [end.error] * len(bundle), strict=True):
@@ -187,10 +194,9 @@ def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell,
         trials = (chosen.uses_recipe and study.network_test_trials) or study.test_trials
         task, task_digest = study.tasks[cell.test_task], task_digests[cell.test_task]
         test = HeldOut(task, task_digest, job_seed(study.seed, "test", cell.test_task), trials)
-        like = chosen.model if isinstance(chosen.model, Observer) else None
         job = Job(
             cell.test_job,
-            partial(run_test, like=like, test=test),
+            partial(run_test, plan=chosen, test=test),
             {**trainings[cell.train_job].fingerprint, "test task": task_digest}
             | {"test trials": str(trials)},
             group=f"{trials} trials of {cell.test_task}",

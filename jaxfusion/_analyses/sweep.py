@@ -78,7 +78,9 @@ def sweep(
         same `test_trials`; the `gap` up to it, with its paired `gap_se`; and a `status`, which is
         "ok" or else "failed", with the `error`.
     """
-    given = labelled("tasks", tasks, lambda one: one.name if isinstance(one, Task) else str(one))
+    given: dict[str, Any] = labelled(
+        "tasks", tasks, lambda one: one.name if isinstance(one, Task) else str(one)
+    )
     study = Study(
         observers=labelled(
             "observers", observers, lambda one: one if isinstance(one, str) else type(one).__name__

@@ -61,6 +61,7 @@ def _held(test: HeldOut) -> list[tuple[Labelled, int]]:
     return list(held_out_pieces(test.task, test.seed, test.trials))
 
 
-def run_test(observer: Record, like: Observer | None, test: HeldOut) -> Record:
-    """The scores of a saved observer."""
+def run_test(observer: Record, plan: Plan, test: HeldOut) -> Record:
+    """The scores of the observer that `plan` gave."""
+    like = plan.model if isinstance(plan.model, Observer) else None
     return scores_record(score(from_record(observer, like), test.pieces()))

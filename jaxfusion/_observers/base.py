@@ -50,7 +50,7 @@ def make_view(classes: tuple[int, ...], total: int, channels: Channels) -> View:
     ]
     if not chosen or len(set(chosen)) < len(chosen):
         raise InputError(f"`channels` must name different channels, not {channels!r}.")
-    return View(classes, total, sorted(chosen))
+    return View(classes, total, tuple(sorted(chosen)))
 
 
 def checked_signals(signals: ArrayLike) -> Any:

@@ -99,10 +99,10 @@ def plot_trial(trial: pd.DataFrame) -> Figure:
         shown.vlines(
             trial["step"], -row, 0.4 * channels[column] - row, color="#333333", linewidth=0.6
         )
-    shown.set_yticks(-np.arange(channels.shape[1]), [c.replace("_", " ") for c in channels])
+    shown.set_yticks(-np.arange(channels.shape[1]), [c.replace("_", " ") for c in channels.columns])
     direction = {-1: "moves left", 0: "is absent", 1: "moves right"}[trial["direction"].iloc[0]]
     shown.set_title(f"The target {direction}; ticks point up for right and down for left")
-    for name, style in observer_styles(list(beliefs)).items():
+    for name, style in observer_styles(list(beliefs.columns)).items():
         belief.plot(trial["step"], beliefs[name], label=literal(name), linewidth=1.1, **style)
     bursts = np.flatnonzero(np.diff(trial["emitting"], prepend=0, append=0)).reshape(-1, 2) - 0.5
     for panel in (shown, belief):

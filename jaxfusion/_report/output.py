@@ -86,7 +86,7 @@ def _sweep_sections(accuracy: pd.DataFrame) -> list[Section]:
 
 
 def report(folder: str | os.PathLike[str]) -> Path:
-    """Write the tables, figures and report of a sweep's folder again, and return the page's path."""
+    """Write a sweep's tables, figures and report from its folder, and return the page's path."""
     return rewrite_output(Path(folder))[0]
 
 

@@ -78,8 +78,8 @@ def paper_sections(
         ),
         Section(
             "Figure 2D: the cost of training on the wrong length",
-            "Accuracy after training on k and testing on k', minus that of the best training length "
-            "for k'. Dots are pairs of lengths, and lines are their means.",
+            "Accuracy after training on k and testing on k', minus that of the best training "
+            "length for k'. Dots are pairs of lengths, and lines are their means.",
             "figure-2d",
             paper_figures.plot_mismatch(mismatch),
             mismatch,
@@ -109,9 +109,9 @@ def paper_sections(
         ),
         Section(
             "Figure S3: learned weights",
-            "One dot for each pattern and training task, from the first repeat. A pattern lists L, 0 "
-            "or R for each channel. Counts add up to a constant, so only differences between weights "
-            "matter.",
+            "One dot for each pattern and training task, from the first repeat. A pattern lists "
+            "L, 0 or R for each channel. Counts add up to a constant, so only differences between "
+            "weights matter.",
             "figure-s3",
             paper_figures.plot_weights(weights),
             weights,

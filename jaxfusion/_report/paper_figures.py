@@ -13,7 +13,7 @@ _NAMED_PATTERNS = 9
 
 
 def plot_mismatch(table: pd.DataFrame) -> Figure:
-    """The table of `mismatch_cost`: a dot for each pair of lengths, and a line through the means."""
+    """The table of `mismatch_cost`: a dot for each pair of lengths, and their means as a line."""
     figure, axes = panels(size=(5.4, 3.1))
     panel = axes[0, 0]
     for name, style in observer_styles(list(table["observer"].unique())).items():

@@ -74,10 +74,11 @@ class TaskAxis:
     ) -> None:
         """One series, with error bars from the column `error`."""
         y, joined = self.values(rows, column), slice(len(self.lengths))
-        style = {"marker": "o", "markersize": 3, "linewidth": 1.2} | style
+        style = {"marker": "o", "markersize": 3, "linewidth": 1.2, **style}
         panel.plot(self.x[joined], y[joined], label=literal(label), **style)
         bars = None if error is None else self.values(rows, error)
-        panel.errorbar(self.x, y, bars, elinewidth=0.7, **style | {"linestyle": "none"})
+        style["linestyle"] = "none"
+        panel.errorbar(self.x, y, bars, elinewidth=0.7, **style)
 
     def draw_ceiling(self, panel: Axes, rows: pd.DataFrame) -> None:
         """The accuracy of each test task's own ideal observer."""

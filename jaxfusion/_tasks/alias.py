@@ -15,12 +15,10 @@ def columns_for(outcomes: int) -> int:
     return max(2, 1 << (outcomes - 1).bit_length())
 
 
-def build(probabilities: Float[np.ndarray, "*row outcome"]) -> UInt32[np.ndarray, "*row column"]:
+def build(rows: Float[np.ndarray, "row outcome"]) -> UInt32[np.ndarray, "row column"]:
     """An alias table for each row. Probabilities hold to 2**-32, and zeros stay zero."""
-    *batch, outcomes = probabilities.shape
-    rows = probabilities.reshape(-1, outcomes)
     parts = np.array_split(rows, min(len(rows), 1 + rows.size // _CELLS_AT_ONCE))
-    return np.concatenate([_build_rows(part) for part in parts]).reshape(*batch, -1)
+    return np.concatenate([_build_rows(part) for part in parts])
 
 
 def _build_rows(rows: Float[np.ndarray, "row outcome"]) -> UInt32[np.ndarray, "row column"]:

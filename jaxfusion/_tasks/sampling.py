@@ -51,7 +51,7 @@ class Sampler(eqx.Module):
     widths: tuple[int, ...] = eqx.field(static=True)
     classes: tuple[int, ...] = eqx.field(static=True)
 
-    def draw(self, key: PRNGKeyArray, index: Int[Array, " trial"]) -> Trials:
+    def draw(self, key: PRNGKeyArray, index: Int[Array | np.ndarray, " trial"]) -> Trials:
         """The trials numbered `index` in the endless series that `key` names.
 
         A trial depends on its number alone, and not on how the series is cut up.
@@ -77,19 +77,22 @@ def make_sampler(chain: Chain, steps: int) -> Sampler:
     # A waiting state with no time left to emit is never entered, so any row will do for it.
     next_state[next_state.sum(axis=-1) == 0] = 1
     joint = next_state[..., None] * first[:, None]
-    sampler = Sampler(
-        prior=alias.build(chain.prior[None]),
-        moves=alias.build(joint.reshape(-1, first[0].size)),
-        further_groups=tuple(alias.build(t.reshape(-1, t.shape[-1])) for t in further),
-        emitting=unfolded.emitting,
-        waiting=len(unfolded.emitting) - states,
-        steps=steps,
-        widths=chain.widths,
-        classes=chain.classes,
-    )
     # The task keeps its sampler, and may first ask for it inside a caller's jit.
     with jax.ensure_compile_time_eval():
-        return jax.device_put(sampler)
+        return Sampler(
+            prior=_alias_table(chain.prior),
+            moves=_alias_table(joint.reshape(-1, first[0].size)),
+            further_groups=tuple(map(_alias_table, further)),
+            emitting=jax.device_put(unfolded.emitting),
+            waiting=len(unfolded.emitting) - states,
+            steps=steps,
+            widths=chain.widths,
+            classes=chain.classes,
+        )
+
+
+def _alias_table(rows: Float[np.ndarray, "*row outcome"]) -> UInt32[Array, "row column"]:
+    return jax.device_put(alias.build(rows.reshape(-1, rows.shape[-1])))
 
 
 def trials_per_piece(steps: int, channels: int) -> int:

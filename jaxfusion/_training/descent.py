@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -26,9 +27,10 @@ from .recipes import Recipe
 from .updates import State, make_targets, run_together, start_state
 
 CHECKPOINT_SECONDS = 30.0
-_CHECKPOINT = {"kind": "jaxfusion checkpoint", "version": 1}
+_CHECKPOINT: dict[str, Any] = {"kind": "jaxfusion checkpoint", "version": 1}
 _BLOCK_STEPS = 400_000
 _SMALLEST_RATE = 2.0**-6
+_NO_BETTER = 0.995
 _SPIKE = 4
 """A loss this many times that of guessing, or of the first update if larger, is a divergence."""
 
@@ -71,21 +73,23 @@ class Run:
 
     def end_block(self, after: State, losses: Float[np.ndarray, " update"]) -> None:
         """Go on from `after`, or from before it at a lower rate if the loss blew up."""
-        guessing = np.log(len(self.state.learner.classes))
-        limit = float(self.state.limit) or _SPIKE * max(guessing, losses[0])
+        before = self.state
+        guessing = np.log(len(before.learner.classes))
+        limit = float(before.limit) or _SPIKE * max(guessing, losses[0])
         # Plain training has no second try, so it is given up only when a whole block is bad.
-        worst = losses.mean() if self.recipe.plain else losses.max()
+        worst = np.mean(losses, dtype=float) if self.recipe.plain else losses.max()
         if np.isfinite(worst) and worst <= limit:
             rate = min(1.0, 1.05 * float(after.rate))
             self.state = after._replace(rate=jnp.float32(rate), limit=jnp.float32(limit))
-        elif self.recipe.plain or self.state.rate <= _SMALLEST_RATE:
-            self.failure = TrainingError(
-                f"Training diverged: the loss reached {worst:.3g} by update {int(after.done):,}, "
-                f"where guessing gives {guessing:.3g}. Lower the recipe's learning_rate."
-            )
+            if self.finished and after.setbacks and losses.mean() > _NO_BETTER * guessing:
+                self._fail(f"the loss blew up and ended at {losses.mean():.3g}", guessing)
+        elif self.recipe.plain or before.rate <= _SMALLEST_RATE:
+            self._fail(f"the loss reached {worst:.3g} by update {int(after.done):,}", guessing)
         else:
-            self.state = self.state._replace(
-                learner=self.state.learner.calmed(), rate=self.state.rate * 0.7
+            self.state = before._replace(
+                learner=before.learner.calmed(),
+                rate=before.rate * 0.7,
+                setbacks=before.setbacks + 1,
             )
         if self.checkpoint is None:
             return
@@ -99,6 +103,12 @@ class Run:
         if self.failure is not None:
             raise self.failure
         return eqx.filter_jit(type(self.state.learner).observer)(self.state.learner)
+
+    def _fail(self, what: str, guessing: float) -> None:
+        self.failure = TrainingError(
+            f"Training diverged: {what}, where guessing gives {guessing:.3g}. "
+            "Lower the recipe's learning_rate."
+        )
 
     def _save(self, path: Path) -> None:
         save_arrays(path, header=self.identity, arrays=named_arrays(self.state), **_CHECKPOINT)

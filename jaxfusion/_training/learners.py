@@ -18,9 +18,9 @@ from .recipes import Recipe
 # Adam moves every weight at about the same rate. The read-out is summed over the trial and the
 # recurrent weights compound over it, so both must move more slowly than the input weights.
 READOUT_RATE = 0.05
-READOUT_STEPS = 500
-"""On longer trials than this the read-out's rate falls in proportion."""
 RECURRENT_RATE = 0.2
+TUNED_STEPS = 500
+"""On longer trials than this both rates fall further."""
 
 
 class Learner(eqx.Module):
@@ -71,11 +71,12 @@ class ScaledRNN(Learner):
 
     weights: RNNObserver
     mirror: bool = eqx.field(static=True)
+    recurrent_rate: float = eqx.field(static=True)
     readout_rate: float = eqx.field(static=True)
 
     def observer(self) -> RNNObserver:
         free = _mirrored(self.weights) if self.mirror else self.weights
-        return _rescaled(free, recurrent=RECURRENT_RATE, readout=self.readout_rate)
+        return _rescaled(free, recurrent=self.recurrent_rate, readout=self.readout_rate)
 
     def calmed(self) -> "ScaledRNN":
         return replace(self, weights=_rescaled(self.weights, recurrent=0.95, readout=1.0))
@@ -135,7 +136,7 @@ def rnn_learner(units: int, view: View, data: Data, recipe: Recipe, key: PRNGKey
         readout_weights=rnn.readout_weights,
         readout_bias=rnn.readout_bias,
     )
-    readout_rate = READOUT_RATE * min(1, READOUT_STEPS / data.shape[0])
-    return ScaledRNN(
-        _rescaled(start, recurrent=1 / RECURRENT_RATE, readout=0.0), mirror, readout_rate
-    )
+    slower = min(1.0, TUNED_STEPS / data.shape[0])
+    recurrent_rate = RECURRENT_RATE * slower ** (2 / 3)
+    weights = _rescaled(start, recurrent=1 / recurrent_rate, readout=0.0)
+    return ScaledRNN(weights, mirror, recurrent_rate, READOUT_RATE * slower)

@@ -98,7 +98,7 @@ def _descend(
     tolerance: float,
     iterations: int,
 ) -> tuple[_Point, float]:
-    """L-BFGS whitened by the Cholesky factor `root`: the end, and its whitened gradient's length."""
+    """L-BFGS whitened by the Cholesky factor `root`: the end, and its gradient's length."""
 
     def whiten(values: _Parameters, trans: str = "N") -> _Parameters:
         if root is None:

@@ -22,6 +22,7 @@ class State(NamedTuple):
     Attributes:
         rate: The share of the recipe's learning rate in use; a setback lowers it for a while.
         limit: The loss above which training has diverged, or 0 before the first update.
+        setbacks: How many blocks had to be undone.
     """
 
     learner: Learner
@@ -29,12 +30,13 @@ class State(NamedTuple):
     done: Int[Array, ""]
     rate: Float[Array, ""]
     limit: Float[Array, ""]
+    setbacks: Int[Array, ""]
 
 
 def start_state(learner: Learner, recipe: Recipe) -> State:
     """The state before the first update."""
     optimiser = recipe.optimiser().init(eqx.filter(learner, eqx.is_inexact_array))
-    return State(learner, optimiser, jnp.int32(0), jnp.float32(1), jnp.float32(0))
+    return State(learner, optimiser, jnp.int32(0), jnp.float32(1), jnp.float32(0), jnp.int32(0))
 
 
 @kernel
@@ -68,7 +70,7 @@ def run_updates(
         logits = eqx.combine(weights, fixed).logits(signals, every_step)
         return optax.softmax_cross_entropy(logits, targets).mean()
 
-    def update(carry: tuple, trials: tuple[Array, Array]) -> tuple[tuple, Float[Array, ""]]:
+    def update(carry: tuple, trials: tuple[Array, ...]) -> tuple[tuple, Float[Array, ""]]:
         weights, optimiser = carry
         value, gradient = jax.value_and_grad(loss)(weights, *trials)
         change, optimiser = recipe.optimiser().update(gradient, optimiser)

@@ -4,6 +4,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+import jaxfusion as jf
+
 
 def _enumerate_bursts(task):
     """P(emitting pattern), by listing every burst that could start in or before the trial."""
@@ -28,7 +30,7 @@ def _all_signals(steps, channels):
 
 
 def _enumerate_burst_task(task):
-    """Every signal, every emitting pattern, and P(direction, pattern, signal), from the definition."""
+    """All signals and emitting patterns, and P(direction, pattern, signal), by the definition."""
     signals, patterns = _all_signals(task.steps, task.channels), _enumerate_bursts(task)
     correct, incorrect, noise = map(np.array, (task.p_correct, task.p_incorrect, task.p_noise))
     silent = np.where(signals == 0, 1 - noise, noise / 2)
@@ -61,8 +63,6 @@ def _enumerate_chain_task(task):
 
 
 def _random_chain(seed, classes, states, channels, **options):
-    import jaxfusion as jf
-
     rng = np.random.default_rng(seed)
     return jf.ChainTask(
         rng.dirichlet(np.ones(states), (classes, states)),
@@ -74,19 +74,15 @@ def _random_chain(seed, classes, states, channels, **options):
     )
 
 
-def _burst(burst, **options):
-    import jaxfusion as jf
-
-    return jf.BurstTask(burst, **options)
-
-
 SHORT_TASKS = {
-    "fixed": lambda: _burst(2, steps=3, p_emit=0.6),
-    "mixed": lambda: _burst(
+    "fixed": lambda: jf.BurstTask(2, steps=3, p_emit=0.6),
+    "mixed": lambda: jf.BurstTask(
         [0.5, 0, 0.5], steps=3, p_emit=0.7, p_correct=[0.3, 0.7], p_noise=[0.2, 0.5]
     ),
-    "near the floor": lambda: _burst(2, steps=4, channels=1, p_emit=0.400001),
-    "three channels": lambda: _burst(1, steps=2, channels=3, p_emit=0.6, p_incorrect=[0, 0.1, 0.2]),
+    "near the floor": lambda: jf.BurstTask(2, steps=4, channels=1, p_emit=0.400001),
+    "three channels": lambda: jf.BurstTask(
+        1, steps=2, channels=3, p_emit=0.6, p_incorrect=[0, 0.1, 0.2]
+    ),
     "two silent states": lambda: _random_chain(0, 3, 3, 1, steps=4, redraw=True),
     "many states": lambda: _random_chain(1, 2, 18, 2, steps=2),
 }

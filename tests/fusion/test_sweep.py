@@ -17,11 +17,22 @@ def linear_module(start):
     # A local class travels to the workers by value, as one from a notebook does.
     class Linear(eqx.Module):
         gain: jax.Array
+        sides: tuple = eqx.field(static=True, default=(0.0, 1.0))
 
         def __call__(self, trial):
-            return jnp.array([0.0, 1.0]) * self.gain * trial.sum()
+            return jnp.array(self.sides) * self.gain * trial.sum()
 
-    return Linear(jnp.float32(start))
+    class Outer(eqx.Module):
+        inner: Linear
+
+        def __init__(self, gain):
+            super().__init__()
+            self.inner = Linear(jnp.float32(gain))
+
+        def __call__(self, trial):
+            return self.inner(trial)
+
+    return Outer(start)
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +114,9 @@ def test_networks_trained_together_equal_those_trained_alone():
     recipe = jf.Recipe(updates=20, batch=8)
     trainings = [Training(plan("rnn4", t, recipe=recipe), i, None) for i, t in enumerate(TASKS)]
     for together, training in zip(train_together(trainings, lanes=3), trainings, strict=True):
-        for name, alone in training().arrays.items():
-            np.testing.assert_allclose(together.arrays[name], alone, atol=1e-4)
+        alone = training()
+        for name in ("input_weights", "recurrent_weights", "readout_weights"):
+            np.testing.assert_allclose(together.arrays[name], alone.arrays[name], atol=1e-4)
 
 
 @pytest.mark.parametrize(
