@@ -164,7 +164,7 @@ def _conclude(page: Path, accuracy: DataFrame) -> None:
     from ._analyses.tables import matched, mean_over_repeats
 
     table = matched(mean_over_repeats(accuracy))
-    table["percent"] = [f"{100 * x:.1f}" if x >= 0 else "failed" for x in table["accuracy"]]
+    table["percent"] = [f"{100 * x:.1f}" if x >= 0 else "-" for x in table["accuracy"]]
     wide = table.pivot(index="observer", columns="test_task", values="percent")
     wide = wide.loc[table["observer"].unique(), table["test_task"].unique()]
     title = "Accuracy (%) on each task, trained and tested alike"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import product
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
@@ -13,6 +14,7 @@ from .._tasks.names import PAPER_TASKS, task
 from .._tasks.sampling import Trials
 from .._tasks.task import Task
 from .._training.recipes import Recipe
+from .._training.train import train
 from .evaluate import difference_of
 from .results import Cell, Results
 from .study import Study
@@ -70,6 +72,17 @@ def trial_table(
             **{f"p_right_{k}": o.probability_right(signals[None])[0] for k, o in observers.items()},
         }
     )
+
+
+def example_trial(results: Results) -> pd.DataFrame:
+    """Of 200 trials at k = 8, the one whose bursts raise the ideal P(right) the most."""
+    bursts = task(8)
+    trials = bursts.sample(jax.random.key(results.settings["seed"]), 200)
+    belief = train("ideal", bursts).probability_right(trials.signals)
+    rise = np.sum(np.diff(belief, prepend=0.5), axis=1, where=np.asarray(trials.emitting))
+    trained = {name: results.observer(name, "8") for name in ("lf", "nlf3", "rnn", "ideal")}
+    observers = {name: observer for name, observer in trained.items() if observer is not None}
+    return trial_table(trials, observers, trial=int(np.argmax(rise)))
 
 
 def emitting_steps(task: Task) -> Float[np.ndarray, " count"]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from _multisensory.plotting import literal, panels
 
 from .._analyses.tables import matched, mean_over_repeats
-from .style import TaskAxis, grid, legend_beside, observer_styles
+from .style import TaskAxis, grid, legend_beside, observer_styles, slant
 
 _LABELLED_CELLS = 12
 
@@ -60,7 +60,7 @@ def plot_matrices(accuracy: pd.DataFrame) -> Figure:
     observers = table.groupby("observer", sort=False)
     tasks = TaskAxis(table["test_task"]).labels
     side = 1.5 + 0.2 * min(len(tasks), _LABELLED_CELLS)
-    figure, axes = grid(len(observers), size=(side + 0.3, side))
+    figure, axes = grid(len(observers), size=(side + 0.1, side + 0.1))
     worst = np.nanmax([100 * table["gap"].max(), 1])
     for panel, (name, rows) in zip(axes, observers, strict=True):
         gaps, levels = (
@@ -78,8 +78,8 @@ def plot_matrices(accuracy: pd.DataFrame) -> Figure:
                 size = 5.5 if len(tasks) > 6 else 7
                 panel.text(column, row, text, ha="center", va="center", fontsize=size, color=ink)
         labels = [literal(task) for task in tasks]
-        turned = max(map(len, tasks)) > 2
-        panel.set_xticks(range(len(tasks)), labels, rotation=90 * turned)
+        panel.set_xticks(range(len(tasks)), labels)
+        slant([text for text in panel.get_xticklabels() if len(text.get_text()) > 2])
         panel.set_yticks(range(len(tasks)), labels)
         panel.set(xlabel="Test task", ylabel="Training task")
         panel.set_title(literal(str(name)))

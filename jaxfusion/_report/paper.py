@@ -1,7 +1,5 @@
 """The sections of the report of `reproduce`, in the order of the paper."""
 
-import jax
-import numpy as np
 import pandas as pd
 
 from _multisensory.page import Section
@@ -11,7 +9,10 @@ from .._analyses.results import Results
 from .._tasks.names import task
 from . import figures, paper_figures
 
-_BARS = "Bars are one standard error; on the right they are paired, over the same test trials."
+_BARS = (
+    "Bars are one standard error. A network may have a shorter test than the ceiling, and so lie "
+    "above it by chance; the right panel compares each observer with the ideal on the same trials."
+)
 
 _CLAIMS = (
     ("nlf", "lf", "Fusing the channels nonlinearly"),
@@ -48,7 +49,7 @@ def paper_sections(
         table = tables.matched(tables.mean_over_repeats(rows))
         return Section(title, f"{text} {_BARS}", name, figures.plot_accuracy(rows), table)
 
-    trial = _example_trial(results)
+    trial = paper.example_trial(results)
     mismatch, mixed = tables.mismatch_cost(means), tables.mixed_bursts(means)
     emitting = paper.emitting_table({name: task(name) for name in results.layout.tasks})
     weights = paper.weight_table(results)
@@ -56,8 +57,8 @@ def paper_sections(
     return [
         Section(
             "Figure 1G: one trial",
-            "The first trial at k = 8 with a target going right and three bursts, and the belief "
-            "of each observer trained on that task.",
+            "A clear trial at k = 8, and the belief of each observer trained on that task. Of 200 "
+            "trials, it is the one in which bursts raise the ideal P(right) the most.",
             "figure-1g",
             figures.plot_trial(trial),
             trial,
@@ -135,11 +136,3 @@ def matrices_section(accuracy: pd.DataFrame, title: str, name: str) -> Section:
     text = "Numbers are accuracies in percent. Colours show the gap to the ceiling."
     table = tables.mean_over_repeats(accuracy)
     return Section(title, text, name, figures.plot_matrices(accuracy), table)
-
-
-def _example_trial(results: Results) -> pd.DataFrame:
-    trials = task(8).sample(jax.random.key(results.settings["seed"]), 200)
-    typical = (np.asarray(trials.direction) == 1) & (np.sum(trials.emitting, axis=1) == 3 * 8)
-    trained = {name: results.observer(name, "8") for name in ("lf", "nlf3", "rnn", "ideal")}
-    observers = {name: observer for name, observer in trained.items() if observer is not None}
-    return paper.trial_table(trials, observers, trial=int(np.argmax(typical)))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from _multisensory.plotting import COLOURS, literal, panels
 
@@ -42,6 +43,12 @@ def legend_beside(figure: Figure, panel: Axes, *, title: str | None = None) -> N
     handles, labels = panel.get_legend_handles_labels()
     options: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False}
     figure.legend(handles, labels, loc="outside right upper", title=title, **options)
+
+
+def slant(labels: Sequence[Text]) -> None:
+    """Turn tick labels that would run into their neighbours."""
+    for text in labels:
+        text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
 
 
 class TaskAxis:
@@ -89,7 +96,6 @@ class TaskAxis:
         """Ticks and a label."""
         panel.set_xticks(self.x, [literal(name) for name in self.labels])
         named = panel.get_xticklabels()[len(self.lengths) :]
-        for text in named:
-            text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+        slant(named)
         label = f"{prefix} {'task' if named else 'burst length'}".strip()
         panel.set_xlabel(label.capitalize())
