@@ -58,14 +58,19 @@ class ReadOptions:
         return wanted and participant not in self.exclude
 
 
+def load_toml(path: str | PathLike[str]) -> dict[str, Any]:
+    """The contents of a TOML file."""
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the file {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"The file {path} is not valid TOML in UTF-8: {error}.") from None
+
+
 def load_options(path: str | PathLike[str]) -> dict[str, Any]:
     """The tables of an options file: any of `read`, `priors`, `fixed` and `variants`."""
-    try:
-        tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the options file {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"The options file {path} is not valid TOML in UTF-8: {error}.") from None
+    tables = load_toml(path)
     for name, table in tables.items():
         if name not in TABLES:
             raise InputError(

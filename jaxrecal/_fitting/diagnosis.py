@@ -38,15 +38,25 @@ def parameter_notes(laid: Layout, estimate: np.ndarray, samples: np.ndarray) -> 
     """
     bounds, sd = laid.model.prior_bounds(laid.names), samples.std(0)
     lower, low, high, upper = bounds.T
-    below = estimate - lower <= np.minimum((low - lower) / 2, _PLAINLY * sd) + 1e-6 * (upper - lower)
-    above = upper - estimate <= np.minimum((upper - high) / 2, _PLAINLY * sd) + 1e-6 * (upper - lower)
+    below = estimate - lower <= np.minimum((low - lower) / 2, _PLAINLY * sd) + 1e-6 * (
+        upper - lower
+    )
+    above = upper - estimate <= np.minimum((upper - high) / 2, _PLAINLY * sd) + 1e-6 * (
+        upper - lower
+    )
     open_ = sd > 0.8 * prior.standard_deviation(bounds)
     if laid.model.update is not None:
         blocks = laid.data.blocks
         measured = {"criterion", "lapse", "guess", "tau", "tau_a", "tau_v"}
-        measured |= {"bias"} if any(b.phase == "pre" or not b.exposure_trials for b in blocks) else set()
-        through_effects = np.array([laid.model.parameter(n).name not in measured for n in laid.names])
-        exposures = {(b.adapter_soa, b.exposure_trials, b.condition) for b in blocks if b.exposure_trials}
+        measured |= (
+            {"bias"} if any(b.phase == "pre" or not b.exposure_trials for b in blocks) else set()
+        )
+        through_effects = np.array(
+            [laid.model.parameter(n).name not in measured for n in laid.names]
+        )
+        exposures = {
+            (b.adapter_soa, b.exposure_trials, b.condition) for b in blocks if b.exposure_trials
+        }
         open_ |= through_effects & (through_effects.sum() > len(exposures))
     return Notes(above.astype(int) - below, open_)
 

@@ -46,7 +46,10 @@ def agrees_at(laid: Layout, samples: np.ndarray, rng: np.random.Generator) -> bo
     rows = samples[:_POINTS]
     seeds = rng.integers(2**31, size=(len(rows), 4))
     simulated = np.array(
-        [[log_likelihood_rows(laid, row, 4 * RUNS, seed) for seed in own] for row, own in zip(rows, seeds, strict=True)]
+        [
+            [log_likelihood_rows(laid, row, 4 * RUNS, seed) for seed in own]
+            for row, own in zip(rows, seeds, strict=True)
+        ]
     )
     gaps = simulated.mean(1) - log_likelihood_rows(laid, rows, None, 0)
     noise = np.sqrt(simulated.var(1, ddof=1).mean() / seeds.shape[1])

@@ -32,7 +32,11 @@ _FITTERS: dict[str, tuple[Callable[..., Estimate], str]] = {
     "optax": (fit_by_optax, "bic"),
     "bads": (fit_by_bads, "bic"),
 }
-_OPTION_RANGES = {"starts": (1, 1000, True), "restarts": (0, 100, True), "target_se": (0.002, 1, False)}
+_OPTION_RANGES = {
+    "starts": (1, 1000, True),
+    "restarts": (0, 100, True),
+    "target_se": (0.002, 1, False),
+}
 MAX_FREE = 250
 
 
@@ -49,24 +53,40 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.method not in _FITTERS:
-            raise InputError(f"Unknown method {self.method!r}. The methods are {', '.join(_FITTERS)}.")
+            raise InputError(
+                f"Unknown method {self.method!r}. The methods are {', '.join(_FITTERS)}."
+            )
         engine_runs(self.engine, self.runs)
         checked_numbers("level", self.level, 0.01, 0.999)
         arguments = inspect.signature(_FITTERS[self.method][0]).parameters.values()
         known = [a.name for a in arguments if a.kind is a.KEYWORD_ONLY]
         for name, value in self.options.items():
             if name not in known:
-                raise InputError(f"{self.method} has no option {name!r}. It has {', '.join(known)}.")
+                raise InputError(
+                    f"{self.method} has no option {name!r}. It has {', '.join(known)}."
+                )
             if name in _OPTION_RANGES:
                 low, high, whole = _OPTION_RANGES[name]
                 checked_numbers(name, value, low, high, whole=whole)
         if self.method == "bads":
             require_bads()
 
+    @property
+    def evidence_kind(self) -> str:
+        """What this method's evidence is."""
+        return _FITTERS[self.method][1]
+
     def failed(self, model: Model, data: Data, seed: int, message: str) -> Fit:
         """The record of a fit that gave no result."""
-        kind = _FITTERS[self.method][1]
-        head = (model.name, model.family, self.method, self.engine, int(seed), kind, self.level)
+        head = (
+            model.name,
+            model.family,
+            self.method,
+            self.engine,
+            int(seed),
+            self.evidence_kind,
+            self.level,
+        )
         return Fit(data, *head, "failed", message)
 
 
@@ -119,9 +139,15 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
     try:
         estimate, runs = _estimate(laid, settings, rng)
     except NoDensity:
-        return settings.failed(model, data, seed, "The likelihood is not finite anywhere in the prior.")
+        return settings.failed(
+            model, data, seed, "The likelihood is not finite anywhere in the prior."
+        )
     point = estimate.optimum is not None
-    rows = estimate.samples if estimate.optimum is None else np.vstack([estimate.optimum, estimate.samples])
+    rows = (
+        estimate.samples
+        if estimate.optimum is None
+        else np.vstack([estimate.optimum, estimate.samples])
+    )
     summary = Summary(settings.level, point)
     table = summary(rows, "estimate")
     notes = parameter_notes(laid, table["estimate"], estimate.samples)
@@ -149,7 +175,9 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
     return replace(result, warnings=tuple(warnings))
 
 
-def _estimate(laid: Layout, settings: Settings, rng: np.random.Generator) -> tuple[Estimate, int | None]:
+def _estimate(
+    laid: Layout, settings: Settings, rng: np.random.Generator
+) -> tuple[Estimate, int | None]:
     """The fitter's result, and the runs of the engine that it could be trusted with."""
 
     def by(runs: int | None) -> tuple[Estimate, int | None]:
@@ -193,7 +221,9 @@ def _parameter_table(
     )
 
 
-def _with_predictions(result: Fit, forward: Forward, summary: Summary, rng: np.random.Generator) -> Fit:
+def _with_predictions(
+    result: Fit, forward: Forward, summary: Summary, rng: np.random.Generator
+) -> Fit:
     few = thinned(forward)
     predictions = predict(forward, few, summary, rng)
     if forward.layout.model.update is not None:
@@ -201,4 +231,6 @@ def _with_predictions(result: Fit, forward: Forward, summary: Summary, rng: np.r
         observed = effects_table(wide, Summary(summary.level, True), measures(wide).pss_ms)
         predictions = replace(predictions, observed=observed)
     check = predictive_check(few, rng)
-    return replace(result, predictions=predictions, predictive_p=check.p, deviance_ratio=check.ratio)
+    return replace(
+        result, predictions=predictions, predictive_p=check.p, deviance_ratio=check.ratio
+    )

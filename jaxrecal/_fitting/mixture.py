@@ -24,7 +24,9 @@ class Mixture:
         """Independent draws, grouped by component."""
         sizes = rng.multinomial(count, self.shares / self.shares.sum())
         radius = np.sqrt(self._freedom / rng.chisquare(self._freedom, (count, 1)))
-        white = np.split(radius * rng.standard_normal((count, self.centres.shape[1])), sizes.cumsum())
+        white = np.split(
+            radius * rng.standard_normal((count, self.centres.shape[1])), sizes.cumsum()
+        )
         roots = np.linalg.cholesky(self.scatters)
         return np.vstack([c + w @ r.T for c, r, w in zip(self.centres, roots, white, strict=False)])
 
@@ -61,7 +63,9 @@ class Mixture:
         centres = pull @ z
         spread = np.stack([(z - c).T * w @ (z - c) for c, w in zip(centres, pull, strict=True)])
         trust = (informed / (informed + 2 * size))[:, None, None]
-        return type(self)(shares[alive], centres, trust * spread + (1 - trust) * self.scatters[alive])
+        return type(self)(
+            shares[alive], centres, trust * spread + (1 - trust) * self.scatters[alive]
+        )
 
     def widened(self, factor: float) -> Self:
         """The same mixture with every sd multiplied by `factor`."""

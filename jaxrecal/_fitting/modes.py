@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from jaxrecal._fitting.climb import Batched, Summits, axis_curvature, best_of_lots, climb, covariance, curvature, difference_gradients
+from jaxrecal._fitting.climb import (
+    Batched,
+    Summits,
+    axis_curvature,
+    best_of_lots,
+    climb,
+    covariance,
+    curvature,
+    difference_gradients,
+)
 from jaxrecal._fitting.mixture import Mixture
 from jaxrecal._fitting.target import Target
 
@@ -34,7 +43,9 @@ def find_modes(target: Target, rng: np.random.Generator, *, starts: int = 8) -> 
             return density(u @ basis.T)
 
         first = np.linalg.solve(basis, points.T).T
-        found = climb(values, difference_gradients(values, 0.01), first, tolerance=0.1, iterations=iterations)
+        found = climb(
+            values, difference_gradients(values, 0.01), first, tolerance=0.1, iterations=iterations
+        )
         return found._replace(points=found.points @ basis.T)
 
     candidates = target.scatter(rng, _CANDIDATES)

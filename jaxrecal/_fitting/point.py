@@ -9,7 +9,14 @@ import numpy as np
 from jax import Array
 
 from _multisensory.errors import InputError
-from jaxrecal._fitting.climb import Summits, best_of_lots, climb, covariance, curvature, difference_gradients
+from jaxrecal._fitting.climb import (
+    Summits,
+    best_of_lots,
+    climb,
+    covariance,
+    curvature,
+    difference_gradients,
+)
 from jaxrecal._fitting.estimate import SAMPLES, Estimate
 from jaxrecal._likelihood import prior
 from jaxrecal._likelihood.batches import in_pieces
@@ -73,7 +80,9 @@ class _Objective:
         return self.log_likelihood(x) + self.log_prior(x)
 
 
-def _finish(objective: _Objective, best: np.ndarray, rng: np.random.Generator, failure: str) -> Estimate:
+def _finish(
+    objective: _Objective, best: np.ndarray, rng: np.random.Generator, failure: str
+) -> Estimate:
     """Add the normal approximation, from the likelihood's curvature just inside the bounds."""
     lower, upper = objective.bounds[:, 0], objective.bounds[:, 3]
     width, step = upper - lower, 0.002
@@ -96,7 +105,12 @@ def _best_starts(objective: _Objective, rng: np.random.Generator, count: int) ->
 
 
 def fit_by_optax(
-    layout: Layout, runs: int | None, rng: np.random.Generator, *, starts: int = 16, prior: bool = False
+    layout: Layout,
+    runs: int | None,
+    rng: np.random.Generator,
+    *,
+    starts: int = 16,
+    prior: bool = False,
 ) -> Estimate:
     """Maximum likelihood inside the prior's hard bounds, or with `prior` the posterior's mode."""
     objective = _Objective(layout, runs, int(rng.integers(2**31)), prior)
@@ -136,7 +150,12 @@ def require_bads() -> Any:
 
 
 def fit_by_bads(
-    layout: Layout, runs: int | None, rng: np.random.Generator, *, starts: int = 3, prior: bool = False
+    layout: Layout,
+    runs: int | None,
+    rng: np.random.Generator,
+    *,
+    starts: int = 3,
+    prior: bool = False,
 ) -> Estimate:
     """As `fit_by_optax`, by Bayesian adaptive direct search. `monte-carlo` gets fresh draws."""
     objective = _Objective(layout, runs, 0, prior)

@@ -30,9 +30,15 @@ class Summary(NamedTuple):
         ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
         places = (len(draws) - 1) * np.array([1 - self.level, 1 + self.level]) / 2
         below = np.minimum(places.astype(int), len(draws) - 2)
-        ends = ordered[:, below] + (places - below)[None] * (ordered[:, below + 1] - ordered[:, below])
+        ends = ordered[:, below] + (places - below)[None] * (
+            ordered[:, below + 1] - ordered[:, below]
+        )
         centre = draws[0] if self.point else draws.mean(0)
-        return {name: centre.astype(float), f"{prefix}lower": ends[:, 0], f"{prefix}upper": ends[:, 1]}
+        return {
+            name: centre.astype(float),
+            f"{prefix}lower": ends[:, 0],
+            f"{prefix}upper": ends[:, 1],
+        }
 
 
 def block_labels(blocks: Sequence[Block], which: Any, *, phase: bool = False) -> dict[str, Any]:
@@ -43,7 +49,9 @@ def block_labels(blocks: Sequence[Block], which: Any, *, phase: bool = False) ->
     return {k: np.array([getattr(block, v) for block in blocks])[which] for k, v in names.items()}
 
 
-def effects_table(forward: Forward, summary: Summary, pss: np.ndarray | None = None) -> pd.DataFrame:
+def effects_table(
+    forward: Forward, summary: Summary, pss: np.ndarray | None = None
+) -> pd.DataFrame:
     """The effect in each session: from the shift, or from a descriptive model's `pss`."""
     blocks = forward.layout.data.blocks
     posts = [i for i, block in enumerate(blocks) if block.phase == "post"]
@@ -78,7 +86,9 @@ def _course(forward: Forward, summary: Summary, posts: list[int]) -> pd.DataFram
 def _responses(forward: Forward, summary: Summary, shift: np.ndarray) -> pd.DataFrame:
     blocks = forward.layout.data.blocks
     tested = np.concatenate([block.soa for block in blocks])
-    pairs = np.array([(i, task) for i, block in enumerate(blocks) for task in np.unique(block.task)])
+    pairs = np.array(
+        [(i, task) for i, block in enumerate(blocks) for task in np.unique(block.task)]
+    )
     grid = np.linspace(tested.min(), tested.max(), _GRID)
     cells = FlatCells(*np.repeat(pairs, _GRID, axis=0).T, np.tile(grid, len(pairs)))
     found = summary(forward.probabilities(cells, shift), "probability")
@@ -87,7 +97,9 @@ def _responses(forward: Forward, summary: Summary, shift: np.ndarray) -> pd.Data
     cell = np.repeat(np.arange(len(cells.soa)), 3)[real]
     labels = block_labels(blocks, cells.block[cell], phase=True)
     labels |= {"task": np.array(TASKS)[cells.task[cell]], "soa_ms": cells.soa[cell]}
-    return pd.DataFrame(labels | {"response": answers[real]} | {k: v[real] for k, v in found.items()})
+    return pd.DataFrame(
+        labels | {"response": answers[real]} | {k: v[real] for k, v in found.items()}
+    )
 
 
 def thinned(forward: Forward) -> Forward:
@@ -103,7 +115,9 @@ def session_shifts(forward: Forward, rng: np.random.Generator) -> np.ndarray:
     return mean + sd * rng.standard_normal(mean.shape)
 
 
-def predict(everything: Forward, few: Forward, summary: Summary, rng: np.random.Generator) -> Predictions:
+def predict(
+    everything: Forward, few: Forward, summary: Summary, rng: np.random.Generator
+) -> Predictions:
     """A fit's tables, from all its draws where that is cheap and otherwise from `few`."""
     laid = few.layout
     shift = session_shifts(few, rng)
@@ -144,9 +158,14 @@ def predictive_check(forward: Forward, rng: np.random.Generator) -> PredictiveCh
     counts = np.concatenate([block.counts for block in forward.layout.data.blocks])
     trials = counts.sum(1)
     _, first, curve, length = np.unique(
-        cells.block * len(TASKS) + cells.task, return_index=True, return_inverse=True, return_counts=True
+        cells.block * len(TASKS) + cells.task,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
     )
-    bins = curve * _CHECK_BINS + (np.arange(len(curve)) - first[curve]) * _CHECK_BINS // length[curve]
+    bins = (
+        curve * _CHECK_BINS + (np.arange(len(curve)) - first[curve]) * _CHECK_BINS // length[curve]
+    )
     starts = np.unique(bins, return_index=True)[1]
     expected = forward.probabilities(cells, forward.block_shifts.mean) * trials[:, None]
     expected = np.maximum(np.add.reduceat(expected, starts, axis=1), 1e-9)
@@ -157,4 +176,6 @@ def predictive_check(forward: Forward, rng: np.random.Generator) -> PredictiveCh
 
     again = draw_counts(rng, trials, forward.probabilities(cells, session_shifts(forward, rng)))
     real, simulated = deviance(counts[None]), deviance(again)
-    return PredictiveCheck(float(np.mean(simulated >= real)), float(real.mean() / max(simulated.mean(), 1e-9)))
+    return PredictiveCheck(
+        float(np.mean(simulated >= real)), float(real.mean() / max(simulated.mean(), 1e-9))
+    )

@@ -27,6 +27,7 @@ class Predictions:
         course: Its effect against the number of exposure trials, in each session.
         responses: The psychometric functions of each block.
         psychometric: A descriptive model's `pss_ms`, `jnd_ms` and `window_ms` in each block.
+        asymmetry: The asymmetry index with its bootstrap interval, which `describe` adds.
     """
 
     effects: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -35,6 +36,7 @@ class Predictions:
     course: pd.DataFrame = field(default_factory=pd.DataFrame)
     responses: pd.DataFrame = field(default_factory=pd.DataFrame)
     psychometric: pd.DataFrame = field(default_factory=pd.DataFrame)
+    asymmetry: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,9 @@ class Fit:
 
     def summary(self) -> pd.DataFrame:
         """The estimates and intervals, with a note on any that is not to be taken at its word."""
-        table = self.parameters.reindex(columns=["parameter", "estimate", "sd", "lower", "upper", "note"])
+        table = self.parameters.reindex(
+            columns=["parameter", "estimate", "sd", "lower", "upper", "note"]
+        )
         return table if self.status == "ok" else table.assign(note=self.status)
 
     def __repr__(self) -> str:
@@ -133,12 +137,19 @@ class Fit:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, atomically, as an `.npz` archive that `load_fit` reads."""
         header = {f.name: getattr(self, f.name) for f in fields(self)}
-        tables = vars(header.pop("predictions")) | {k: header.pop(k) for k in ("parameters", "samples")}
+        tables = vars(header.pop("predictions")) | {
+            k: header.pop(k) for k in ("parameters", "samples")
+        }
         data = header.pop("data")
         arrays = {name: np.concatenate([getattr(b, name) for b in data.blocks]) for name in _CELLS}
         heads = [{k: v for k, v in vars(b).items() if k not in _CELLS} for b in data.blocks]
         sizes = [len(block.soa) for block in data.blocks]
-        header["data"] = {"participant": data.participant, "group": data.group, "blocks": heads, "sizes": sizes}
+        header["data"] = {
+            "participant": data.participant,
+            "group": data.group,
+            "blocks": heads,
+            "sizes": sizes,
+        }
         header["tables"] = {}
         for name, table in tables.items():
             header["tables"][name], arrays[name] = _to_matrix(table)
@@ -160,7 +171,9 @@ def _to_matrix(table: pd.DataFrame) -> tuple[dict[str, Any], np.ndarray]:
 def _from_matrix(kinds: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            name: row.astype(kind) if isinstance(kind, str) else np.array(kind, str)[row.astype(int)]
+            name: row.astype(kind)
+            if isinstance(kind, str)
+            else np.array(kind, str)[row.astype(int)]
             for (name, kind), row in zip(kinds.items(), matrix, strict=True)
         }
     )
@@ -169,9 +182,13 @@ def _from_matrix(kinds: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
 def load_fit(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` or a command wrote. The model's code is not needed."""
     header, arrays = load_arrays(path, kind=_KIND, version=_VERSION)
-    tables = {name: _from_matrix(kinds, arrays[name]) for name, kinds in header.pop("tables").items()}
+    tables = {
+        name: _from_matrix(kinds, arrays[name]) for name, kinds in header.pop("tables").items()
+    }
     saved = header.pop("data")
-    cells = zip(*(np.split(arrays[name], np.cumsum(saved["sizes"])[:-1]) for name in _CELLS), strict=True)
+    cells = zip(
+        *(np.split(arrays[name], np.cumsum(saved["sizes"])[:-1]) for name in _CELLS), strict=True
+    )
     blocks = tuple(
         Block(**head, **dict(zip(_CELLS, own, strict=True)))
         for head, own in zip(saved["blocks"], cells, strict=True)

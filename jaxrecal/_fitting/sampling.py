@@ -75,7 +75,10 @@ def _adapt(mixture: Mixture, history: list[_Draws], rng: np.random.Generator) ->
     z = np.vstack([draws.z for draws in recent])
     log_density = np.concatenate([draws.at.log_density for draws in recent])
     # A round counts in proportion to its effective size, so poor early ones do no harm.
-    flat = [replace(d, log_weights=d.log_weights - (1 - _POWER) * np.nan_to_num(d.at.log_density)) for d in recent]
+    flat = [
+        replace(d, log_weights=d.log_weights - (1 - _POWER) * np.nan_to_num(d.at.log_density))
+        for d in recent
+    ]
     weights = np.concatenate([draws.weights * draws.effective for draws in flat])
     keep = weights > 1e-3 * weights.mean()
     z, log_density, weights = z[keep], log_density[keep], weights[keep] / weights.max()
@@ -123,7 +126,9 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
                 continue
             mixture = _adapt(mixture, history, rng)
             efficiency = [draws.effective / len(draws.z) for draws in history[-2:]]
-            if len(history) > 1 and (efficiency[1] > 0.6 or 0.25 < efficiency[1] < 1.15 * efficiency[0]):
+            if len(history) > 1 and (
+                efficiency[1] > 0.6 or 0.25 < efficiency[1] < 1.15 * efficiency[0]
+            ):
                 break
         proposal = _defended(mixture)
         # The number of draws is set beforehand: stopping on a good-looking error would bias it.
@@ -135,7 +140,13 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
         mass = np.concatenate([draws.weights * draws.effective for draws in history])
         missed = max(
             _missed(proposal, final, earlier.z, earlier.at.log_density, mass / mass.sum()),
-            _missed(proposal, final, modes.centres, at_modes, np.exp(np.minimum(mode_mass - final.log_evidence, 50))),
+            _missed(
+                proposal,
+                final,
+                modes.centres,
+                at_modes,
+                np.exp(np.minimum(mode_mass - final.log_evidence, 50)),
+            ),
         )
         se = float(np.hypot(final.se, missed))
         if se <= target_se:
@@ -174,7 +185,10 @@ def fit_by_sampling(
     results, evaluations = [], 0
     guided = is_tested(layout)  # Then `moments` shapes the proposal, whichever engine weighs it.
     for by_bounds in (True, False) if has_bound_coordinates(layout) else (False,):
-        guide, target = Target(layout, None if guided else runs, by_bounds), Target(layout, runs, by_bounds)
+        guide, target = (
+            Target(layout, None if guided else runs, by_bounds),
+            Target(layout, runs, by_bounds),
+        )
         results.append(_sample(guide, target, rng, target_se))
         evaluations += guide.evaluations + target.evaluations
         if results[-1].log_evidence_se < 2 * target_se:

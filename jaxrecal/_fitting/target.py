@@ -75,7 +75,9 @@ def _place(
             stretch = jnp.where(place == index, jnp.log(rate), stretch)
         if len(wiring.test["bias"]) == 1:
             bounds = (middle + sides[:1], middle + sides[1:])
-    log_prior = jnp.sum(jnp.where(space.used > 0, prior.log_density(space.bounds, free) + stretch, 0))
+    log_prior = jnp.sum(
+        jnp.where(space.used > 0, prior.log_density(space.bounds, free) + stretch, 0)
+    )
     return free, log_prior, assign(observer, wiring, free, bounds)
 
 
@@ -110,7 +112,9 @@ class Target:
         soas = [abs(np.nan_to_num(b.adapter_soa)) + abs(b.soa).max() for b in laid.data.blocks]
         largest = [
             max(map(abs, p.bounds)) if p.fixed is None else abs(p.fixed)
-            for p in (model.parameter(model.sources[k]) for k in ("bias", *model.observer.noise.names))
+            for p in (
+                model.parameter(model.sources[k]) for k in ("bias", *model.observer.noise.names)
+            )
         ]
         horizon = max(soas) + 2 * largest[0] + 15 * max(largest[1:])
         arrays: Any = (rows.T, np.arange(laid.width) < self.size, horizon)
@@ -134,19 +138,29 @@ class Target:
         """Evaluate rows of coordinates. `monte-carlo` sees one fixed surface unless `fresh`."""
         laid, observer = self.layout, self.layout.model.observer
         packed = laid.arrays(np.float32)
-        seeds = np.zeros(len(z)) if fresh is None or not self.runs else fresh.integers(2**24, size=len(z))
+        seeds = (
+            np.zeros(len(z))
+            if fresh is None or not self.runs
+            else fresh.integers(2**24, size=len(z))
+        )
 
         def piece(rows: np.ndarray) -> tuple[Array, ...]:
             free, log_prior, values = _batch_place(
                 observer, self.by_bounds, packed.wiring, self._space, rows[:, :-1]
             )
             key = np.uint32(rows[0, -1]) if self.runs else None
-            return free, log_prior, relative_log_likelihood(observer, self.runs, packed, values, key)
+            return (
+                free,
+                log_prior,
+                relative_log_likelihood(observer, self.runs, packed, values, key),
+            )
 
         self.evaluations += len(z)
         rows = np.column_stack([widen(laid, z, np.float32), seeds.astype(np.float32)])
         with jax.enable_x64(False):
             free, log_prior, relative = in_pieces(piece, rows, piece_for(laid, self.runs))
-        log_likelihood = np.where(np.isnan(relative), -np.inf, relative.astype(float)) + laid.saturated
+        log_likelihood = (
+            np.where(np.isnan(relative), -np.inf, relative.astype(float)) + laid.saturated
+        )
         log_density = np.where(np.isfinite(log_prior), log_prior, -np.inf) + log_likelihood
         return Evaluated(log_density, log_likelihood, free[:, : self.size].astype(float))

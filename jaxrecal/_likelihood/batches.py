@@ -22,7 +22,9 @@ def piece_for(layout: Layout, runs: int | None) -> int:
     numbers = packed.still.soa.size + 5 * packed.shifted.soa.size + 1024
     if rule is not None and runs is not None:
         sets = len(packed.wiring.exposure.get("bias", ()))
-        numbers += runs * (250 * sets + len(packed.exposures.adapter)) + 100 * packed.shifted.soa.size
+        numbers += (
+            runs * (250 * sets + len(packed.exposures.adapter)) + 100 * packed.shifted.soa.size
+        )
     elif rule is not None and rule.reads_shift and not rule.linear:
         numbers += 18 * rule.panels * len(packed.exposures.adapter)
     size = min(piece_size(4 * numbers, cpu_bytes=2**20), _LARGEST_PIECE)

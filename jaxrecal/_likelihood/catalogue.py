@@ -34,7 +34,9 @@ def _descriptive(noise: str, change: str) -> Model:
 
 _PAPER = [
     _process(family, form, rule)
-    for family, rule in zip(_FAMILIES, (rules.CAUSAL, rules.CONTINGENT, rules.CORRECTION), strict=True)
+    for family, rule in zip(
+        _FAMILIES, (rules.CAUSAL, rules.CONTINGENT, rules.CORRECTION), strict=True
+    )
     for form in ("specific", "independent")
 ]
 _VARIANTS = [

@@ -70,7 +70,9 @@ def widen(layout: Layout, rows: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def fused_log_likelihood(observer: Observer, runs: int | None, packed: Packed, free: Array, key: Any) -> Array:
+def fused_log_likelihood(
+    observer: Observer, runs: int | None, packed: Packed, free: Array, key: Any
+) -> Array:
     """The relative log likelihood of a batch, as one compiled call."""
     values = batch_assign(observer, packed.wiring, free)
     return relative_log_likelihood(observer, runs, packed, values, key)
@@ -137,7 +139,9 @@ def make_log_likelihood(
             raise InputError("This function takes one parameter set. Use jax.vmap for a batch.")
         free = jnp.pad(free, (0, laid.width - len(free)))[None]
         packed = as_precision(laid.packed, dtype, put=lambda tree: tree)
-        return fused_log_likelihood(laid.model.observer, count, packed, free, key)[0] + laid.saturated
+        return (
+            fused_log_likelihood(laid.model.observer, count, packed, free, key)[0] + laid.saturated
+        )
 
     return simulated if count else lambda params: simulated(params, None)
 

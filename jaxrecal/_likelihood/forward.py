@@ -115,10 +115,14 @@ class Forward:
         return np.maximum(np.stack(found, axis=-1).reshape(*shape, 3), 0)
 
 
-def draw_counts(rng: np.random.Generator, trials: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def draw_counts(
+    rng: np.random.Generator, trials: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
     """Multinomial answers. Two binomials, so that an answer that a task lacks is never drawn."""
     first, second, third = np.moveaxis(probabilities.astype(float), -1, 0)
     one = rng.binomial(trials, first / (first + second + third))
     rest = second + third
-    two = rng.binomial(trials - one, np.divide(second, rest, out=np.ones_like(rest), where=rest > 0))
+    two = rng.binomial(
+        trials - one, np.divide(second, rest, out=np.ones_like(rest), where=rest > 0)
+    )
     return np.stack([one, two, trials - one - two], axis=-1)

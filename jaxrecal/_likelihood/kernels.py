@@ -78,7 +78,9 @@ def _shifted_block(noise: Noise, cells: Cells, p: Values, shifts: Shifts) -> Arr
     dtype = shifts.mean.dtype
     at = jax.vmap(lambda z: _block(noise, cells, p, shifts.mean + shifts.sd * z))
     if shifts.extremes is not None:
-        least, greatest = ((x - shifts.mean) / jnp.maximum(shifts.sd, 1e-6) for x in shifts.extremes)
+        least, greatest = (
+            (x - shifts.mean) / jnp.maximum(shifts.sd, 1e-6) for x in shifts.extremes
+        )
         z = least + (greatest - least) * jnp.linspace(-1, 2, _BINS, dtype=dtype)
         return logsumexp(at(z) - z**2 / 2) - logsumexp(-(z**2) / 2)
     # A parabola through three points finds the integrand, however far out the data put it.

@@ -77,7 +77,9 @@ class Layout:
             elif stage and name not in self.model.reads[stage]:
                 found.append(self.model.parameter(name).bounds[1])
             else:
-                raise InputError(f"{label} is missing: {self.model.name} needs {', '.join(self.names)}.")
+                raise InputError(
+                    f"{label} is missing: {self.model.name} needs {', '.join(self.names)}."
+                )
         return found
 
     def matrix(self, params: Mapping[str, Any], *, stage: Stage | None = None) -> np.ndarray:
@@ -92,7 +94,9 @@ class Layout:
         except (TypeError, ValueError):
             raise InputError("Parameters are numbers, or flat arrays of one length.") from None
         rows = np.atleast_2d(matrix)
-        for label, least, greatest in zip(self.names, rows.min(0).tolist(), rows.max(0).tolist(), strict=True):
+        for label, least, greatest in zip(
+            self.names, rows.min(0).tolist(), rows.max(0).tolist(), strict=True
+        ):
             self.model.parameter(label).check(least, greatest)
         return matrix
 

@@ -104,7 +104,9 @@ class Model:
 
     def wide(self) -> Self:
         """This model with priors for children, older adults and patients."""
-        return self._edited({p.name: {"bounds": WIDE[p.name]} for p in self.parameters if p.name in WIDE})
+        return self._edited(
+            {p.name: {"bounds": WIDE[p.name]} for p in self.parameters if p.name in WIDE}
+        )
 
     def named(self, name: str) -> Self:
         """This model under another label, to compete with its original."""
@@ -121,7 +123,9 @@ class Model:
         if during not in DURING:
             raise InputError(f"A condition acts during exposure, tests or both, not {during!r}.")
         for name in names:
-            stages = [stage for stage, read in self.reads.items() if self.parameter(name).name in read]
+            stages = [
+                stage for stage, read in self.reads.items() if self.parameter(name).name in read
+            ]
             if during != "both" and during not in stages:
                 raise InputError(
                     f"{name} plays no part in the {during} of {self.name}, so a condition cannot "
@@ -159,7 +163,9 @@ class Model:
         """What to add to `log_prior` for a density in unbounded space. Pure JAX."""
         return sum(self._each(prior.log_jacobian, unbounded).values(), jnp.zeros(()))
 
-    def _each(self, f: Callable[[Any, Array], Array], values: Mapping[str, Any]) -> dict[str, Array]:
+    def _each(
+        self, f: Callable[[Any, Array], Array], values: Mapping[str, Any]
+    ) -> dict[str, Array]:
         return {k: f(self.parameter(k).bounds, jnp.asarray(v, float)) for k, v in values.items()}
 
     @cached_property

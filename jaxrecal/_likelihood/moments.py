@@ -128,7 +128,9 @@ def _integrate(
     return mean, var
 
 
-def shift_moments(rule: Rule, exposures: Exposures, values: dict[str, Float[Array, " set"]]) -> Shifts:
+def shift_moments(
+    rule: Rule, exposures: Exposures, values: dict[str, Float[Array, " set"]]
+) -> Shifts:
     """The shift's distribution after each exposure."""
     steps = round(12 * (exposures.longest / 250) ** 0.5)
     limits = jax.vmap(reach, (None, 0))(exposures.adapter, values)

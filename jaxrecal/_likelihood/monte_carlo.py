@@ -23,7 +23,9 @@ Update = Callable[[Array, Array], Array]
 
 def draw_uniform(key: Array, trials: int, runs: int) -> Float[Array, "trial run"]:
     """Uniform draws strictly inside (0, 1), the same in either precision."""
-    return ((jax.random.bits(key, (trials, runs), jnp.uint32) >> 9).astype(jnp.float32) + 0.5) / 2**23
+    return (
+        (jax.random.bits(key, (trials, runs), jnp.uint32) >> 9).astype(jnp.float32) + 0.5
+    ) / 2**23
 
 
 def expose(
@@ -59,7 +61,9 @@ def final_shifts(
                 if table is None:
                     return rule(m, shift, p)
                 place = m * ((_TABLE_SIZE - 1) / (2 * limit)) + _TABLE_SIZE / 2
-                return table.at[place.astype(jnp.int32)].get(mode="clip", wrap_negative_indices=False)
+                return table.at[place.astype(jnp.int32)].get(
+                    mode="clip", wrap_negative_indices=False
+                )
 
             active = number * _CHUNK + jnp.arange(_CHUNK) < trials
             return expose(update, adapter, p, shift, noise, active)[0]

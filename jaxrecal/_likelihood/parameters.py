@@ -54,7 +54,8 @@ class Parameter:
             if not (math.isfinite(value) and low <= value <= high):
                 raise InputError(
                     f"{self.name} is {value:g}, but must be a number from {low:g} to {high:g} "
-                    f"{self.unit}".rstrip() + "."
+                    f"{self.unit}".rstrip()
+                    + "."
                 )
 
 

@@ -40,7 +40,9 @@ def panel_edges(rule: Rule, limit: Array, breaks: Sequence[Array], p: Values) ->
     Panels widen slowly out to 36 of the rule's scales, and one more on each side takes the rest.
     """
     spread = np.append(6 * np.sinh(np.linspace(0, np.arcsinh(4), rule.panels - 1)), 36)
-    spread = np.concatenate([-spread[[-1]], -spread[:0:-1], spread, spread[[-1]]]).astype(limit.dtype)
+    spread = np.concatenate([-spread[[-1]], -spread[:0:-1], spread, spread[[-1]]]).astype(
+        limit.dtype
+    )
     ends = np.zeros_like(spread)
     ends[[0, -1]] = -1, 1
     edges = spread * jnp.where(spread < 0, *rule.scales(p)) + ends * limit

@@ -74,6 +74,8 @@ def _taus(p: Values) -> tuple[Array, Array]:
 CAUSAL = Rule(_causal, breaks=percept_kinks, scales=_taus, panels=16, tabulate=True)
 CAUSAL_UPDATE = Rule(_causal_update, scales=_taus, panels=20, linear=True)
 CONTINGENT = Rule(_contingent, scales=_taus, panels=20, linear=True)
-CONTINGENT_MIRRORED = Rule(_contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=20, linear=True)
+CONTINGENT_MIRRORED = Rule(
+    _contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=20, linear=True
+)
 # The update and its square are quadratic between the jumps, so one panel is exact.
 CORRECTION = Rule(_correction, breaks=lambda p: [-p["criterion"], p["criterion"]], panels=1)

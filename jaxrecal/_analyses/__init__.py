@@ -1,0 +1,1 @@
+"""From fits to findings: comparison, description, sweeps and recovery."""

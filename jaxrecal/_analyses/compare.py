@@ -1,0 +1,118 @@
+"""The comparison of models across a group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from jaxrecal._analyses import contrasts
+from jaxrecal._analyses.fits import Fits
+from jaxrecal._analyses.selection import select_models
+
+_REFERENCE = "correction-independent"
+
+
+def _ranked(factors: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A row for each column of a (participant, model) table of log Bayes factors, best first."""
+    if factors.empty:
+        return pd.DataFrame()
+    selection = select_models(factors.to_numpy())
+    table = pd.DataFrame(
+        {
+            "mean_log_bayes_factor": factors.mean(),
+            "sem": factors.sem(),
+            "summed": factors.sum(),
+            "wins": np.bincount(factors.to_numpy().argmax(1), minlength=factors.shape[1]),
+            "frequency": selection.frequency,
+            "exceedance": selection.exceedance,
+            "protected_exceedance": selection.protected_exceedance,
+        }
+    )
+    return (
+        table.sort_values("summed", ascending=False, kind="stable").rename_axis(name).reset_index()
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Fits):
+    """Models fitted to a study. Besides these tables it has `evidence`, `parameters` and `fits`."""
+
+    @cached_property
+    def _log_evidence(self) -> pd.DataFrame:
+        table = self.evidence.pivot(index="participant", columns="model", values="log_evidence")
+        return table.loc[self.kept, self.models]
+
+    @cached_property
+    def reference(self) -> str:
+        """The model that Bayes factors are relative to: the paper's, or else the worst."""
+        return _REFERENCE if _REFERENCE in self.models else str(self._log_evidence.sum().idxmin())
+
+    @cached_property
+    def log_bayes_factors(self) -> pd.DataFrame:
+        """Each kept participant's log evidence less the reference's, as (participant, model)."""
+        return self._log_evidence.sub(self._log_evidence[self.reference], axis=0)
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """The models by mean log Bayes factor, with wins and random-effects selection."""
+        return _ranked(self.log_bayes_factors, "model")
+
+    @property
+    def best(self) -> str:
+        """The model with the highest summed evidence; `""` if no participant was kept."""
+        return str(self.ranking["model"].iloc[0]) if self.kept else ""
+
+    @cached_property
+    def families(self) -> pd.DataFrame:
+        """The same by family. A family's evidence is the mean of its models', so size is no help."""
+        members: dict[str, dict[str, None]] = {}
+        for (participant, model), fit in self.fits.items():
+            if participant not in self.dropped:
+                members.setdefault(fit.family, {})[model] = None
+
+        def pooled(models: Sequence[str]) -> np.ndarray:
+            return logsumexp(self.log_bayes_factors[models].to_numpy(), axis=1) - np.log(
+                len(models)
+            )
+
+        return _ranked(pd.DataFrame({k: pooled(list(v)) for k, v in members.items()}), "family")
+
+    @cached_property
+    def by_group(self) -> pd.DataFrame:
+        """The ranking within each group of participants; empty if there is only one group."""
+        groups = pd.Series(
+            {label: self.fits[label, self.models[0]].data.group for label in self.kept}
+        )
+        if groups.nunique() < 2:
+            return pd.DataFrame()
+        parts = {k: _ranked(own, "model") for k, own in self.log_bayes_factors.groupby(groups)}
+        return pd.concat(parts, names=["group"]).reset_index(level=0).reset_index(drop=True)
+
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        """Posterior differences between conditions, for each participant and varying parameter."""
+        return self.gather(contrasts.between_conditions, self.models)
+
+    @cached_property
+    def mean_contrasts(self) -> pd.DataFrame:
+        """Those differences averaged over the kept participants, with a t interval."""
+        own = self.gather(contrasts.between_conditions, self.models, self.kept)
+        return contrasts.mean_over_participants(own, self._level)
+
+    @cached_property
+    def group_differences(self) -> pd.DataFrame:
+        """Differences between groups in each parameter's mean estimate, with a Welch interval."""
+        own = self.gather(lambda fit: fit.parameters, self.models, self.kept)
+        return contrasts.between_groups(own, self._level)
+
+    @property
+    def _level(self) -> float:
+        return next(iter(self.fits.values())).level
+
+    def __repr__(self) -> str:
+        head = f"Log Bayes factors against {self.reference}, {len(self.kept)} participants"
+        left_out = f"; left out: {', '.join(self.dropped)}" if self.dropped else ""
+        return f"{head}{left_out}\n{self.ranking.round(2).to_string(index=False)}"

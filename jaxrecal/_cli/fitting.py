@@ -1,0 +1,82 @@
+"""The commands that fit a study, and report on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import jaxrecal as jr
+from _multisensory.command import runner_options
+from jaxrecal._cli.reading import print_study, reading_options
+from jaxrecal._cli.shared import (
+    PATH,
+    conclude,
+    fitting_options,
+    models_option,
+    out_folder,
+    resolve_models,
+)
+
+if TYPE_CHECKING:
+    from jaxrecal._data.records import Study
+
+_DEMO = {
+    "bias": [-30, 10, -15],
+    "tau_a": [55, 85, 70],
+    "tau_v": [75, 60, 95],
+    "criterion": [85, 110, 100],
+    "lapse": 0.02,
+    "p_common": [0.65, 0.5, 0.6],
+    "learning_rate": 0.005,
+    "sigma_common": 55,
+    "sigma_separate": 260,
+}
+
+
+@click.command()
+@out_folder
+@models_option
+@fitting_options
+@reading_options
+def compare(
+    read: Callable[[], Study], out: Path, models: tuple[str, ...] | None, **options: Any
+) -> None:
+    """Fit process models to each participant, and rank them.
+
+    By default these are the paper's six. The same command again resumes an interrupted run. The
+    exit status is 3 if any fit failed.
+    """
+    study = read()
+    print_study(study)
+    conclude(jr.compare(study, resolve_models(models), out=out, **options), out)
+
+
+@click.command()
+@out_folder
+@fitting_options
+@reading_options
+def describe(read: Callable[[], Study], out: Path, **options: Any) -> None:
+    """Measure effects, windows of simultaneity and asymmetry, with no process model."""
+    study = read()
+    print_study(study)
+    conclude(jr.describe(study, out=out, **options), out)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+def report(folder: Path) -> None:
+    """Write the tables and the report again, from the saved fits."""
+    conclude(jr.load_results(folder, report=True), folder)
+
+
+@click.command()
+@click.option("--out", type=PATH, default="demo-results/recal", show_default=True, metavar="DIR")
+@runner_options
+def demo(out: Path, seed: int, **options: Any) -> None:
+    """Simulate three causal-specific participants, and compare the six models on them."""
+    study = jr.read_trials(jr.simulate("causal-specific", _DEMO, seed=seed))
+    print_study(study)
+    conclude(jr.compare(study, out=out, seed=seed, **options), out)

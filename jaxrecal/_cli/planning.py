@@ -1,0 +1,136 @@
+"""The commands that need no data: simulation, sweeps and recovery."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jaxrecal as jr
+from _multisensory.command import comma_list
+from _multisensory.errors import InputError
+from jaxrecal._cli.shared import (
+    PATH,
+    assignments,
+    conclude,
+    fitting_options,
+    models_option,
+    numbers,
+    out_folder,
+    prior_options,
+    resolve_models,
+)
+
+_design = click.option(
+    "--design", type=PATH, metavar="FILE",
+    help="A TOML design, or a table of trials whose first participant's design is copied.  [default: the paper's]",
+)  # fmt: skip
+_parameters_from = click.option(
+    "--parameters-from", type=PATH, metavar="DIR",
+    help="Draw parameters like those of the group that compare fitted here.  [default: from the prior]",
+)  # fmt: skip
+_options_file = click.option(
+    "--options", type=PATH, metavar="FILE", help="A TOML file of priors and variants."
+)
+
+
+@click.command()
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file of trials.")
+@click.option(
+    "--model", default="causal-specific", show_default=True, help="A name, or file.py:variable."
+)
+@click.option("--participants", type=click.IntRange(min=1), default=3, show_default=True)
+@_design
+@_parameters_from
+@prior_options
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+def simulate(
+    out: Path,
+    model: str,
+    participants: int,
+    design: Path | None,
+    parameters_from: Path | None,
+    seed: int,
+    **priors: Any,
+) -> None:
+    """Simulate a study. The true parameters go beside it, in FILE's name + .parameters.csv."""
+    import pandas as pd
+
+    from _multisensory.files import write_table
+    from jaxrecal._analyses.configure import configure
+
+    (chosen,) = configure(resolve_models((model,)), (), **priors)
+    plan = jr.read_design(design) if design else None
+    fitted = jr.load_results(parameters_from).parameters if parameters_from else None
+    params = jr.draw_parameters(chosen, participants, plan, seed=seed, fitted=fitted)
+    trials = jr.simulate(chosen, params, plan, seed=seed)
+    truth = out.with_suffix(".parameters.csv")
+    # The file of true parameters marks an earlier simulation. Anything else may be real data.
+    if out.exists() and out.stat().st_size and not truth.exists():
+        raise InputError(
+            f"{out} exists and was not made by simulate. Move it, or choose another name."
+        )
+    write_table(pd.DataFrame({"participant": range(1, participants + 1), **params}), truth)
+    write_table(trials, out)
+    click.echo(
+        f"Wrote {len(trials):,} trials of {chosen.name} to {out}, and the true parameters to {truth}."
+    )
+
+
+@click.command()
+@out_folder
+@click.option(
+    "--vary",
+    metavar="A,B",
+    callback=comma_list,
+    help="Parameters; tau moves both taus.  [default: the paper's]",
+)
+@click.option("--values", metavar="X,Y", callback=numbers, help="The values of the one parameter.")
+@click.option(
+    "--model", default="causal-specific", show_default=True, help="A name, or file.py:variable."
+)
+@click.option(
+    "--set",
+    "base",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=assignments,
+    help="A base value. Repeatable.",
+)
+@click.option("--exposure-trials", default=250, show_default=True)
+def sweep(out: Path, model: str, **options: Any) -> None:
+    """Draw the predicted effect against the adapter as a parameter varies."""
+    (chosen,) = resolve_models((model,)) or ()
+    jr.sweep(model=chosen, out=out, **options)
+    click.echo(f"Results: {out / 'report.html'}")
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["models", "parameters"]))
+@out_folder
+@models_option
+@click.option(
+    "--participants",
+    type=click.IntRange(min=1),
+    help="Simulated per model.  [default: 10 for models, 30 for parameters]",
+)
+@_design
+@_parameters_from
+@_options_file
+@fitting_options
+def recover(
+    what: str,
+    out: Path,
+    models: tuple[str, ...] | None,
+    participants: int | None,
+    design: Path | None,
+    **options: Any,
+) -> None:
+    """Fit simulated participants, to see whether a design tells models or parameters apart."""
+    run = jr.recover_models if what == "models" else jr.recover_parameters
+    options |= {"participants": participants} if participants else {}
+    conclude(
+        run(resolve_models(models), jr.read_design(design) if design else None, out=out, **options),
+        out,
+    )

@@ -1,0 +1,153 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import runpy
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from _multisensory.command import comma_list, print_table, runner_options
+from _multisensory.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxrecal._analyses.fits import Fits
+    from jaxrecal._likelihood.model import Model
+
+PATH = click.Path(path_type=Path)
+out_folder = click.option(
+    "--out", type=PATH, required=True, metavar="DIR", help="Where the results go."
+)
+models_option = click.option(
+    "--models",
+    "--model",
+    metavar="A,B",
+    callback=comma_list,
+    help="Built-in names, variants such as causal-specific+learning_rate@exposure, or your own as file.py:variable.",
+)
+
+
+def numbers(
+    _: click.Context | None, __: click.Parameter | None, text: str | None
+) -> list[float] | None:
+    """A click callback for numbers separated by commas."""
+    try:
+        return None if text is None else [float(item) for item in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not numbers separated by commas.") from None
+
+
+def assignments(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Any]:
+    """A click callback for a repeated `NAME=NUMBER` or `NAME=NUMBER,...`."""
+    found = {}
+    for text in texts:
+        name, sign, value = text.partition("=")
+        if not sign or not (values := numbers(context, option, value)):
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+        found[name.strip()] = values[0] if len(values) == 1 else values
+    return found
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: functools.reduce(lambda f, option: option(f), reversed(options), command)
+
+
+prior_options = _together(
+    click.option(
+        "--wide", is_flag=True, help="Wide priors, for children, older adults and patients."
+    ),
+    click.option(
+        "--prior",
+        "priors",
+        metavar="NAME=A,B,C,D",
+        multiple=True,
+        callback=assignments,
+        help="A prior's lower, plausible lower, plausible upper and upper bound. Repeatable.",
+    ),
+    click.option(
+        "--fix",
+        "fixed",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=assignments,
+        help="Fix a parameter. Repeatable.",
+    ),
+)
+fitting_options = _together(
+    click.option(
+        "--method",
+        type=click.Choice(["sampling", "vbmc", "optax", "bads"]),
+        default="sampling",
+        show_default=True,
+        help="The fitter. optax and bads give maximum likelihood and BIC.",
+    ),
+    click.option(
+        "--engine",
+        type=click.Choice(["moments", "monte-carlo"]),
+        default="moments",
+        show_default=True,
+        help="The likelihood engine.",
+    ),
+    click.option(
+        "--level", default=0.9, show_default=True, help="The probability inside intervals."
+    ),
+    prior_options,
+    runner_options,
+)
+
+
+def resolve_models(names: tuple[str, ...] | None) -> list[str | Model] | None:
+    """Model names as they are, and `file.py:variable` as the model that the user's file defines."""
+    if names is None:
+        return None
+    from jaxrecal._likelihood.model import Model
+
+    found: list[str | Model] = []
+    for name in names:
+        file, mark, variable = name.rpartition(".py:")
+        if not mark:
+            found.append(name)
+            continue
+        try:
+            model = runpy.run_path(f"{file}.py").get(variable)
+        except Exception as error:
+            raise InputError(f"Cannot run {file}.py: {type(error).__name__}: {error}") from error
+        if not isinstance(model, Model):
+            raise InputError(f"{file}.py defines no jaxrecal.Model named {variable}.")
+        found.append(model)
+    return found
+
+
+def conclude(result: Fits, out: Path) -> None:
+    """Print the main table and the finding. A failed fit ends the command with status 3."""
+    from jaxrecal._analyses.compare import Comparison
+    from jaxrecal._analyses.describe import Description
+    from jaxrecal._analyses.recover import Recovery
+    from jaxrecal._data.records import SIGN_CONVENTION
+    from jaxrecal._report import findings
+
+    click.echo()
+    if isinstance(result, Recovery):
+        of_models = len(result.fits) > len(result.participants)
+        print_table(result.confusion.reset_index() if of_models else result.accuracy)
+        lines = findings.recovery_finding(result, of_models=of_models)
+    else:
+        assert isinstance(result, Comparison)
+        if result.kept:
+            short = {"mean_log_bayes_factor": "mean", "protected_exceedance": "pxp"}
+            table = result.ranking.drop(columns="exceedance").rename(columns=short).round(2)
+            print_table(table, title=f"Log Bayes factors against {result.reference}")
+        describes = isinstance(result, Description)
+        lines = (
+            findings.description_finding(result)
+            if describes
+            else findings.comparison_finding(result)
+        )  # type: ignore[arg-type]
+    click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
+    if result.dropped:
+        click.get_current_context().exit(3)

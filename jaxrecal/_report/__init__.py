@@ -1,0 +1,1 @@
+"""Figures, which compute nothing, and the pages that hold them."""

@@ -1,0 +1,167 @@
+"""The findings in words, as the report opens with them and the commands print them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxrecal._analyses.compare import Comparison
+from jaxrecal._analyses.describe import OBSERVED, Description
+from jaxrecal._analyses.fits import Fits
+from jaxrecal._analyses.recover import Recovery
+
+KINDS = {
+    "estimate": "Evidences are importance-sampling estimates.",
+    "elbo": "Evidences are VBMC's lower bounds (ELBO), not estimates.",
+    "bic": "Evidences are the approximation -BIC/2, and intervals are normal approximations.",
+}
+
+
+def _people(labels: Iterable[str]) -> str:
+    labels = list(labels)
+    more = f" and {len(labels) - 12} more" if len(labels) > 12 else ""
+    return f"participant{'s' if len(labels) > 1 else ''} {', '.join(labels[:12])}{more}"
+
+
+def _count(number: int) -> str:
+    return f"{number} participant{'' if number == 1 else 's'}"
+
+
+def failures(fits: Fits) -> list[str]:
+    """Who is left out of the group figures, and why."""
+    if not fits.dropped:
+        return []
+    first = fits.problems.drop_duplicates("status")
+    return [f"Left out of the group figures, because a fit failed: {_people(fits.dropped)}."] + [
+        f"{row.status} ({row.model}, participant {row.participant}): {row.message}"
+        for row in first.itertuples()
+    ]
+
+
+def cautions(fits: Fits, model: str) -> list[str]:
+    """The warnings of one model's fits, gathered by kind."""
+    own = [fits.fits[label, model] for label in fits.kept]
+    notes: dict[str, list[str]] = {}
+    for fit in own:
+        for warning in fit.warnings:
+            head, _, names = warning.partition(": ")
+            if head != "misfit":
+                for part in (
+                    [f"{name} is {head}" for name in names.split(", ")] if names else [head]
+                ):
+                    notes.setdefault(part, []).append(fit.participant)
+    found = (
+        [f"In {model}: " + "; ".join(f"{k} ({_people(v)})" for k, v in notes.items()) + "."]
+        if notes
+        else []
+    )
+    if poor := [fit for fit in own if any(w.startswith("misfit") for w in fit.warnings)]:
+        ratio = np.median([fit.deviance_ratio for fit in poor])
+        found.append(
+            f"The data scatter more than {model} predicts for {len(poor)} of {_count(len(own))} "
+            f"(median {ratio:.1f} times the expected deviance), so intervals may be too narrow."
+        )
+    return found
+
+
+def _pressed_elsewhere(fits: Fits, shown: str) -> list[str]:
+    counts = Counter(
+        warning.partition(" presses")[0]
+        for (_, model), fit in fits.fits.items()
+        for warning in fit.warnings
+        if model != shown and fit.status == "ok" and " presses on its " in warning
+    )
+    listed = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
+    return [f"Fits of the other models that press on a prior bound: {listed}."] if counts else []
+
+
+def _verdict(comparison: Comparison) -> list[str]:
+    if not comparison.kept:
+        return ["No participant has a valid fit of every model, so there is no ranking."]
+    count = _count(len(comparison.kept))
+    if len(comparison.models) == 1:
+        return [f"{comparison.best} was fitted to {count}."]
+    first, second = comparison.ranking.iloc[0], comparison.ranking.iloc[1]
+    lead = first["mean_log_bayes_factor"] - second["mean_log_bayes_factor"]
+    text = f"{first['model']} has the highest evidence, {lead:.1f} nats per participant ahead of {second['model']}."
+    if lead * len(comparison.kept) < 1.1:
+        text += " That is too close to call."
+    if len(comparison.kept) > 1:
+        text += (
+            f" It is best for {first['wins']} of {count}, and its protected exceedance "
+            f"probability is {first['protected_exceedance']:.2f}."
+        )
+    return [text]
+
+
+def _kind(fits: Fits) -> list[str]:
+    kind = next(iter(fits.fits.values())).evidence_kind
+    return [] if kind == "estimate" else [KINDS[kind]]
+
+
+def comparison_finding(comparison: Comparison) -> list[str]:
+    """The winner, then whatever qualifies it."""
+    notes = cautions(comparison, comparison.best) + _pressed_elsewhere(comparison, comparison.best)
+    return _verdict(comparison) + _kind(comparison) + failures(comparison) + notes
+
+
+def description_finding(description: Description) -> list[str]:
+    """The size of the effects and of the window, then the best description."""
+    found = []
+    effects = description.effects.dropna(subset="effect_ms")
+    effects = effects[effects["participant"].isin(description.kept)]
+    if len(effects):
+        known = effects["adapter_soa_ms"].notna().all()
+        means = effects.groupby("adapter_soa_ms" if known else "session")["effect_ms"].mean()
+        ends = [
+            f"{means[at]:+.0f} ms "
+            + (f"after the {at:g} ms adapter" if known else f"in session {at}")
+            for at in dict.fromkeys([means.idxmin(), means.idxmax()])
+        ]
+        found.append(
+            f"The mean effect on subjective simultaneity {'ranges from' if len(ends) > 1 else 'is'} {' to '.join(ends)}."
+        )
+    elif description.kept:
+        found.append(
+            "Effects need both a pre-test and a post-test, so only the curves are described."
+        )
+    if description.kept:
+        tests = description.psychometric[
+            description.psychometric["participant"].isin(description.kept)
+        ]
+        window, jnd = tests.groupby("participant")[["window_ms", "jnd_ms"]].mean().mean()
+        found.append(
+            f"The mean JND is {jnd:.0f} ms, and the mean window of simultaneity {window:.0f} ms."
+        )
+    if len(description.models) < 4:
+        found.append(
+            "The criterion-shift models need post-tests with known adapters (--adapter-soa), and were not fitted."
+        )
+    return (
+        found
+        + _verdict(description)
+        + _kind(description)
+        + failures(description)
+        + cautions(description, OBSERVED)
+    )
+
+
+def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
+    """How often the true model wins, and how often the intervals hold the truth."""
+    found = []
+    if of_models and recovery.kept:
+        right = dict(zip(recovery.models, np.diag(recovery.confusion), strict=True))
+        right = {model: share for model, share in right.items() if not np.isnan(share)}
+        worst = min(right, key=right.__getitem__)
+        found.append(
+            f"The true model has the highest evidence for {np.mean(list(right.values())):.0%} of simulated "
+            f"participants. The hardest to recover is {worst}, at {right[worst]:.0%}."
+        )
+    if len(recovery.accuracy):
+        table, level = recovery.accuracy, next(iter(recovery.fits.values())).level
+        found.append(
+            f"The {level:.0%} intervals hold the true value {table['coverage'].mean():.0%} of the time."
+        )
+        if len(poor := table.loc[table["correlation"] < 0.7, "parameter"].unique()):
+            found.append(f"Estimates correlate below 0.7 with the truth for: {', '.join(poor)}.")
+    return found + _kind(recovery) + failures(recovery)

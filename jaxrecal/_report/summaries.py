@@ -1,0 +1,110 @@
+"""Figures of evidences, estimates and recovery."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from _multisensory.plotting import literal, panels
+from jaxrecal._report.style import GUIDE, colour, finish, grid, title
+
+
+def _labels(names: pd.Index | pd.Series) -> list[str]:
+    return [literal(textwrap.fill(str(name), 32)) for name in names]
+
+
+def bayes_factors(ranking: pd.DataFrame, each: pd.DataFrame, reference: str) -> Figure:
+    """Mean log Bayes factors with their SEM as bars, and each participant's as a dot.
+
+    The arguments are a comparison's `ranking`, `log_bayes_factors` and `reference`.
+    """
+    figure, axes = panels(size=(7, 1.1 + 0.42 * len(ranking)))
+    panel, rows = axes[0, 0], np.arange(len(ranking))
+    panel.barh(rows, ranking["mean_log_bayes_factor"], height=0.7, color=colour(0), alpha=0.35)
+    panel.errorbar(
+        ranking["mean_log_bayes_factor"],
+        rows,
+        xerr=ranking["sem"].fillna(0),
+        fmt="none",
+        color=colour(0),
+    )
+    # A participant keeps one height within each bar, and can be followed from model to model.
+    heights = np.linspace(-0.25, 0.25, len(each)) * (len(each) > 1)
+    panel.plot(
+        each[ranking["model"]].to_numpy().ravel(),
+        np.add.outer(heights, rows).ravel(),
+        "o",
+        color="0.2",
+        markersize=2.5,
+    )
+    panel.axvline(0, color="0.5", linewidth=0.7)
+    panel.set_yticks(rows, _labels(ranking["model"]))
+    panel.invert_yaxis()
+    panel.set_xlabel(literal(f"Log Bayes factor against {reference} (nats)"))
+    return figure
+
+
+def intervals(table: pd.DataFrame, *, value: str = "estimate", by: str = "parameter") -> Figure:
+    """Each participant's `value` with its `lower` and `upper`, in a panel for each value of `by`."""
+    people = list(dict.fromkeys(table["participant"]))
+    teams = list(dict.fromkeys(table["group"])) if "group" in table else [""]
+    groups = list(table.groupby(by, sort=False))
+    columns = len(groups) if len(groups) <= 5 else min(5, -(-len(groups) // 2))
+    figure, axes = panels(
+        -(-len(groups) // columns),
+        columns,
+        size=(max(1.6, 6 / columns), 1.1 + 0.12 * len(people)),
+        sharey=True,
+    )
+    for panel, (label, own) in zip(axes.flat, groups, strict=False):
+        rows = own["participant"].map(people.index)
+        shades = [colour(teams.index(team)) for team in own.get("group", [""] * len(own))]
+        panel.hlines(rows, own["lower"], own["upper"], color=shades, linewidth=1)
+        panel.scatter(own[value], rows, c=shades, s=9)
+        if value == "difference":
+            panel.axvline(0, **GUIDE)
+        panel.locator_params(axis="x", nbins=3)
+        title(panel, label)
+    for panel in axes.flat[len(groups) :]:
+        panel.remove()
+    axes[0, 0].set_yticks(range(len(people)), _labels(pd.Index(people)))
+    axes[0, 0].set_ylim(len(people) - 0.3, -0.7)
+    key = {
+        team: {"color": colour(i), "marker": "o", "markersize": 3} for i, team in enumerate(teams)
+    }
+    return finish(figure, "", "Participant", key if len(key) > 1 else {})
+
+
+def confusion_matrix(confusion: pd.DataFrame) -> Figure:
+    """A recovery's `confusion`: how often each model wins on each model's data."""
+    size = len(confusion)
+    figure, axes = panels(size=(2.8 + 0.55 * size, 2 + 0.5 * size))
+    panel, shares = axes[0, 0], confusion.to_numpy(float)
+    panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares):
+        text = "" if np.isnan(share) else f"{share:.0%}"
+        panel.text(
+            column, row, text, ha="center", va="center", size=9, color="w" if share > 0.5 else "0.2"
+        )
+    panel.set_xticks(
+        range(size), _labels(confusion.columns), rotation=35, ha="right", rotation_mode="anchor"
+    )
+    panel.set_yticks(range(size), _labels(confusion.index))
+    panel.set(xlabel="Model with the highest evidence", ylabel="True model")
+    return figure
+
+
+def parameter_recovery(table: pd.DataFrame) -> Figure:
+    """Estimates and intervals against the truth, from one model's rows of a recovery's `parameters`."""
+    groups = list(table.groupby("parameter", sort=False))
+    figure, axes = grid(len(groups), height=2)
+    for panel, (name, own) in zip(axes, groups, strict=True):
+        ends = [own["true"].min(), own["true"].max()]
+        panel.plot(ends, ends, color="0.6", linewidth=0.8)
+        panel.vlines(
+            own["true"], own["lower"], own["upper"], color=colour(0), alpha=0.3, linewidth=0.8
+        )
+        panel.plot(own["true"], own["estimate"], "o", color=colour(0), markersize=2.5)
+        title(panel, name)
+    return finish(figure, "True value", "Estimate", {})

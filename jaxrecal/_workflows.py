@@ -1,0 +1,314 @@
+"""Whole analyses: run the fits as jobs, gather them and, given a folder, save and report them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from _multisensory.device import device_name
+from _multisensory.errors import InputError
+from _multisensory.folder import ResultFolder, read_folder
+from _multisensory.jobs import Outcome, job_seed, run_jobs
+from jaxrecal._analyses.compare import Comparison
+from jaxrecal._analyses.configure import configure
+from jaxrecal._analyses.describe import Description, describe_fit, descriptive_models
+from jaxrecal._analyses.fits import Fits, fit_jobs
+from jaxrecal._analyses.recover import Recovery, simulate_groups
+from jaxrecal._analyses.sweep import sweep_table
+from jaxrecal._data.records import SIGN_CONVENTION, Data, Design
+from jaxrecal._fitting.fit import Settings, run_fit
+from jaxrecal._fitting.result import Fit, load_fit
+from jaxrecal._likelihood import catalogue
+from jaxrecal._likelihood.evaluate import checked_seed
+from jaxrecal._likelihood.model import Model
+from jaxrecal._likelihood.monte_carlo import RUNS
+
+Folder = str | PathLike[str]
+Models = str | Model | Iterable[str | Model] | None
+_TABLES = {
+    "compare": ("evidence", "parameters"),
+    "describe": ("evidence", "parameters", "effects", "psychometric", "asymmetry"),
+    "recover models": ("evidence", "parameters", "accuracy", "confusion"),
+    "recover parameters": ("evidence", "parameters", "accuracy"),
+    "sweep": ("sweep",),
+}
+
+
+@contextmanager
+def _opened(out: Folder | None, command: str) -> Iterator[ResultFolder | None]:
+    if out is None:
+        yield None
+        return
+    outputs = [f"{name}.csv" for name in _TABLES[command]]
+    with ResultFolder(
+        out, command=command, subfolder="fits", save=Fit.save, load=load_fit, outputs=outputs
+    ) as folder:
+        yield folder
+
+
+def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, Any]) -> Fits:
+    """The result, from the jobs' outcomes and the run's record alone, as a folder holds them."""
+    fits = {}
+    for outcome in outcomes:
+        participant, model = outcome.name
+        fits[participant, model] = outcome.result or Fit(
+            Data(participant, (), record["groups"][participant]),
+            model,
+            record["families"][model],
+            record["method"],
+            record["engine"],
+            job_seed(record["seed"], *outcome.name),
+            record["evidence_kind"],
+            record["level"],
+            "failed",
+            str(outcome.error),
+        )
+    if command.startswith("recover"):
+        return Recovery(fits, record["truth"])
+    return Description(fits) if command == "describe" else Comparison(fits)
+
+
+def _write(folder: Path, command: str, result: Fits, record: Mapping[str, Any]) -> None:
+    from jaxrecal._report import pages
+
+    shown = {k: v for k, v in record.items() if k not in ("groups", "families", "truth")}
+    if isinstance(result, Recovery):
+        pages.write_recovery(folder, result, shown, of_models=command == "recover models")
+    elif isinstance(result, Description):
+        pages.write_description(folder, result, shown)
+    elif isinstance(result, Comparison):
+        pages.write_comparison(folder, result, shown)
+
+
+def _run(
+    command: str,
+    batches: Sequence[tuple[Sequence[Data], Sequence[Model]]],
+    notes: Mapping[str, Any],
+    *,
+    out: Folder | None,
+    seed: int,
+    method: str = "sampling",
+    engine: str = "moments",
+    runs: int = RUNS,
+    level: float = 0.9,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+    **fitter_options: Any,
+) -> Any:
+    checked_seed(seed)
+    settings = Settings(
+        method, engine, runs, level, not command.startswith("recover"), fitter_options
+    )
+    run = describe_fit if command == "describe" else run_fit
+    jobs = [
+        job for people, models in batches for job in fit_jobs(people, models, settings, seed, run)
+    ]
+    families = {model.name: model.family for _, models in batches for model in models}
+    record = {
+        "models": list(families),
+        "method": method,
+        "engine": engine,
+        **({"runs": runs} if engine == "monte-carlo" else {}),
+        **fitter_options,
+        "evidence_kind": settings.evidence_kind,
+        "level": level,
+        "seed": seed,
+        "device": "a Dask cluster" if scheduler else device_name(),
+        "sign": SIGN_CONVENTION,
+        **notes,
+        "families": families,
+        "groups": {data.participant: data.group for people, _ in batches for data in people},
+    }
+    with _opened(out, command) as folder:
+        if folder:
+            folder.record(record)
+        outcomes = run_jobs(
+            jobs,
+            workers=workers,
+            scheduler=scheduler,
+            folder=folder,
+            progress=progress,
+            description="Fitting",
+        )
+        result = _gathered(command, outcomes, record)
+        if folder:
+            _write(folder.path, command, result, record)
+    return result
+
+
+def _participants(study: Mapping[str, Data] | Data) -> tuple[list[Data], dict[str, Any]]:
+    people = list(study.values()) if isinstance(study, Mapping) else [study]
+    if not people or not all(isinstance(data, Data) for data in people):
+        raise InputError("Give a study of one or more participants, as read_trials returns it.")
+    notes: dict[str, Any] = {"reading": " ".join(getattr(study, "notes", ())) or None}
+    if len(set_aside := getattr(study, "set_aside", ())):
+        notes["rows set aside"] = set_aside["reason"].value_counts().to_dict()  # type: ignore[call-overload]
+    return people, notes
+
+
+def _configured(models: Models, default: Sequence[str], options: dict[str, Any]) -> list[Model]:
+    """The models, with the options that concern priors taken out of `options`."""
+    keys = ("wide", "priors", "fixed", "options")
+    return configure(models, default, **{key: options.pop(key) for key in keys if key in options})
+
+
+def compare(
+    study: Mapping[str, Data] | Data,
+    models: Models = None,
+    *,
+    out: Folder | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Comparison:
+    """Fit models to every participant, and rank them.
+
+    Args:
+        study: What `read_trials` returns, or one participant of it.
+        models: Names or `Model`s; by default the paper's six.
+        out: A folder for the tables, the saved fits and `report.html`. A run that was interrupted
+            resumes from it.
+        seed: Each fit's seed follows from this one, its participant and its model.
+        **options: Those of `fit` (`method`, `engine`, `runs`, `level` and the fitter's own).
+            For priors: `wide=True`, `priors={name: four bounds}`, `fixed={name: value}`, or
+            `options=` a TOML file. For the runner: `workers`, `scheduler` (a Dask client or
+            address) and `progress`.
+    """
+    people, notes = _participants(study)
+    chosen = _configured(models, catalogue.PAPER_MODELS, options)
+    return _run("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
+
+
+def describe(
+    study: Mapping[str, Data] | Data, *, out: Folder | None = None, seed: int = 0, **options: Any
+) -> Description:
+    """Fit the descriptive models: effects, psychometric measures and asymmetry. See `compare`."""
+    people, notes = _participants(study)
+    chosen = _configured(None, descriptive_models(people), options)
+    chosen = [model for model in chosen if model.update is None]
+    return _run("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
+
+
+def _simulated(
+    models: Sequence[Model],
+    design: Design | None,
+    participants: int,
+    seed: int,
+    source: Comparison | Folder | None,
+) -> tuple[list[Data], dict[str, Any]]:
+    fitted = (
+        None
+        if source is None
+        else (source if isinstance(source, Fits) else load_results(source)).parameters
+    )
+    people, truth = simulate_groups(models, design, participants, int(checked_seed(seed)), fitted)
+    posts = [block for block in people[0].blocks if block.phase == "post"]
+    return people, {
+        "participants per model": participants,
+        "true parameters": "drawn from the prior"
+        if source is None
+        else "drawn like a fitted group's",
+        "adapters (ms)": [f"{block.adapter_soa:g}" for block in posts],
+        "test trials per participant": people[0].trials,
+        "truth": truth,
+    }
+
+
+def recover_models(
+    models: Models = None,
+    design: Design | None = None,
+    *,
+    participants: int = 10,
+    parameters_from: Comparison | Folder | None = None,
+    out: Folder | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Recovery:
+    """Simulate participants from each model, fit every model to each, and see which wins.
+
+    Args:
+        models: By default the paper's six.
+        design: The experiment; by default the paper's.
+        participants: Simulated participants per model.
+        parameters_from: A comparison, or its folder. True parameters are then drawn with that
+            group's mean and sd, and otherwise from the prior.
+        out: As in `compare`.
+        seed: As in `compare`.
+        **options: As in `compare`.
+    """
+    chosen = _configured(models, catalogue.PAPER_MODELS, options)
+    people, notes = _simulated(chosen, design, participants, seed, parameters_from)
+    return _run("recover models", [(people, chosen)], notes, out=out, seed=seed, **options)
+
+
+def recover_parameters(
+    models: Models = None,
+    design: Design | None = None,
+    *,
+    participants: int = 30,
+    parameters_from: Comparison | Folder | None = None,
+    out: Folder | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Recovery:
+    """As `recover_models`, but fit only the true model, by default `causal-specific`."""
+    chosen = _configured(models, ["causal-specific"], options)
+    people, notes = _simulated(chosen, design, participants, seed, parameters_from)
+    batches = [([data for data in people if data.group == model.name], [model]) for model in chosen]
+    return _run("recover parameters", batches, notes, out=out, seed=seed, **options)
+
+
+def sweep(
+    vary: str | Sequence[str] | None = None,
+    model: Model | str = "causal-specific",
+    *,
+    values: Sequence[float] | None = None,
+    base: Mapping[str, float] | None = None,
+    adapter_soas: Sequence[float] | None = None,
+    exposure_trials: int = 250,
+    out: Folder | None = None,
+) -> pd.DataFrame:
+    """The predicted effect against the adapter, as one parameter at a time varies.
+
+    Args:
+        vary: The parameters; `tau` moves both taus. By default those of the paper's Figure 5.
+        model: A process model.
+        values: The values of the one parameter; by default the paper's range, or the prior's.
+        base: The other parameters, where they are to differ from the paper's base values.
+        adapter_soas: By default -700 to 700 ms.
+        exposure_trials: The length of the exposure.
+        out: A folder for `sweep.csv` and `report.html`.
+    """
+    with _opened(out, "sweep") as folder:
+        table = sweep_table(vary, model, values, base, adapter_soas, exposure_trials)
+        if folder:
+            from jaxrecal._report.pages import write_sweep
+
+            record = {
+                "model": catalogue.model(model).name,
+                "vary": vary,
+                "values": values,
+                "base": base,
+            }
+            record |= {"adapters": adapter_soas, "exposure_trials": exposure_trials}
+            folder.record(record)
+            write_sweep(folder.path, table, record)
+    return table
+
+
+def load_results(folder: Folder, *, report: bool = False) -> Any:
+    """The `Comparison`, `Description` or `Recovery` in a folder, from its saved fits alone.
+
+    With `report`, its tables and `report.html` are written again.
+    """
+    run = read_folder(folder, load_fit)
+    if run.command not in _TABLES or not run.outcomes:
+        raise InputError(f"{folder} holds no fits of jaxrecal: it was made by `{run.command}`.")
+    result = _gathered(run.command, run.outcomes, run.settings)
+    if report:
+        with _opened(folder, run.command):
+            _write(Path(folder), run.command, result, run.settings)
+    return result
