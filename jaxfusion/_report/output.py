@@ -15,6 +15,7 @@ from .._analyses.results import IDEAL, Results
 from .._analyses.study import open_folder
 from .._analyses.tables import matched, mean_over_repeats
 from .._observers.saving import Record
+from .._training.recipes import Recipe
 from .figures import plot_accuracy
 from .paper import matrices_section, paper_findings, paper_sections
 
@@ -46,7 +47,7 @@ def write_output(results: Results, folder: Path, command: str) -> pd.DataFrame:
 def _findings(accuracy: pd.DataFrame) -> list[str]:
     table = matched(mean_over_repeats(accuracy))
     gaps = table[table["observer"] != IDEAL].groupby("observer")["gap"].mean(skipna=False)
-    ranked = [f"{name} {100 * gap:.2f}" for name, gap in gaps.dropna().sort_values().items()]
+    ranked = [f"{100 * gap:.2f} for {name}" for name, gap in gaps.dropna().sort_values().items()]
     if not ranked:
         return []
     return [
@@ -66,6 +67,8 @@ def _method(results: Results) -> str:
             "direction": "the direction",
         }
         text += f". Networks had {recipe['updates']:,} updates towards {targets[recipe['targets']]}"
+        if recipe["updates"] < Recipe.updates:
+            text += f", which is fewer than the default {Recipe.updates:,} and may undertrain them"
     return f"{text}."
 
 
