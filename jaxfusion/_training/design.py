@@ -124,11 +124,22 @@ def _accumulate(
 ) -> Fit:
     if dense:
         # Centred counts keep the large products accurate in float32; sums are in float64.
-        centred = piece.features.astype(jnp.float32) - mean.astype(jnp.float32)[None]
+        centre, rows = mean.astype(jnp.float32)[None], weights.astype(jnp.float32)
         product = partial(jnp.matmul, precision="highest")
-        outputs = jnp.stack([product(centred, row) for row in weights.astype(jnp.float32)], axis=1)
-        loss, error, curvature = _judge(outputs + intercept[None], piece.label)
-        d_weights = jnp.stack([product(row, centred) for row in error.T.astype(jnp.float32)])
+
+        def on_block(block: Piece) -> tuple[Array, ...]:
+            centred = block.features.astype(jnp.float32) - centre
+            outputs = jnp.stack([product(centred, row) for row in rows], axis=1)
+            loss, error, curvature = _judge(outputs + intercept[None], block.label)
+            slope = jnp.stack([product(row, centred) for row in error.T.astype(jnp.float32)])
+            return loss, error, curvature, slope.astype(jnp.float64)
+
+        # Equal blocks that fit in the cache, so that both products read the counts from there.
+        trials, most = len(piece.label), piece_size(4 * len(mean), cpu_bytes=400_000)
+        size = max(n for n in range(1, min(trials, most) + 1) if trials % n == 0)
+        size = size if 4 * size >= most else trials
+        blocks = Piece(*(part.reshape(-1, size, *part.shape[1:]) for part in piece))
+        loss, error, curvature, d_weights = (x.sum(axis=0) for x in jax.lax.map(on_block, blocks))
     else:
         found = piece.features.astype(jnp.int32)
         outputs, pull_back = jax.vjp(lambda w: look_up(w, found).sum(axis=1), weights)
