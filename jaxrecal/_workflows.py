@@ -287,7 +287,7 @@ def sweep(
         if folder:
             from jaxrecal._report.pages import write_sweep
 
-            record = {
+            record: dict[str, Any] = {
                 "model": catalogue.model(model).name,
                 "vary": vary,
                 "values": values,

@@ -1,10 +1,11 @@
 import os
 from pathlib import Path
 
-import jax
 import pytest
 
-jax.config.update("jax_numpy_rank_promotion", "raise")
+# Set in the environment, so that worker processes are as strict as this one.
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["MULTISENSORY_JAX_CACHE"] = "off"
 
 
 @pytest.fixture(scope="session")

@@ -67,7 +67,7 @@ class Comparison(Fits):
 
     @cached_property
     def families(self) -> pd.DataFrame:
-        """The same by family. A family's evidence is the mean of its models', so size is no help."""
+        """The same by family. A family's evidence is the mean of its models'."""
         members: dict[str, dict[str, None]] = {}
         for (participant, model), fit in self.fits.items():
             if participant not in self.dropped:

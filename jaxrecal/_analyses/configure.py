@@ -20,7 +20,7 @@ def _variant(entry: Any) -> Model:
 
 
 def _targets(model: Model, key: str) -> list[str]:
-    """The parameters of `model` that a key such as `lapse`, `tau` or `causal:learning_rate` sets."""
+    """The parameters that a key such as `lapse`, `tau` or `causal:learning_rate` sets."""
     scope, _, name = key.rpartition(":")
     if scope not in ("", model.name, model.name.partition("+")[0], model.family):
         return []
@@ -37,7 +37,8 @@ def _apply(models: list[Model], edit: str, values: Mapping[str, Any]) -> list[Mo
         families = {model.family for model, _ in touched}
         if key == "learning_rate" and len(families) > 1 and values[key] != 0:
             raise InputError(
-                f"learning_rate has another scale in each family. Name one, as in {min(families)}:learning_rate."
+                "learning_rate has another scale in each family. Name one, as in "
+                f"{min(families)}:learning_rate."
             )
         models = [getattr(m, edit)(**dict.fromkeys(_targets(m, key), values[key])) for m in models]
     return models

@@ -49,7 +49,7 @@ def _with_panels(table: pd.DataFrame, several_tasks: bool) -> pd.DataFrame:
         soa: f"adapter {soa:+g} ms" if soa else "adapter 0 ms" for soa in adapter.dropna().unique()
     }
     panel = adapter.map(names).fillna(table["session"]).astype(str)
-    condition = table["condition"] if "condition" in table else ""
+    condition = table.get("condition", "")
     panel = (panel + ", " + condition).str.removesuffix(", ")
     panel = panel + ", " + table["task"] if several_tasks else panel
     return table.assign(condition=condition, panel=panel.where(table["phase"] == "post", ""))

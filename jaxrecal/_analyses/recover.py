@@ -80,7 +80,7 @@ class Recovery(Fits):
         parts = []
         for (participant, model), fit in self.fits.items():
             if fit.status == "ok" and model == fit.data.group:
-                true = np.array([self.truth[participant][name] for name in fit.samples])
+                true = np.array([self.truth[participant][str(name)] for name in fit.samples])
                 rank = np.mean(fit.samples.to_numpy() < true, axis=0)
                 parts.append(
                     fit.parameters.assign(
@@ -93,7 +93,7 @@ class Recovery(Fits):
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
-        """For each parameter: correlation with the truth, bias, RMSE, and the intervals' coverage."""
+        """For each parameter: correlation with the truth, bias, RMSE, and coverage."""
         rows = []
         for (model, name), own in self.parameters.groupby(["model", "parameter"], sort=False):
             error = own["estimate"] - own["true"]

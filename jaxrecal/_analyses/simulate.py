@@ -44,7 +44,7 @@ def _one_run_each(rule: Rule, exposures: Exposures, values: Any, seed: Array) ->
 
 
 def simulate_data(laid: Layout, row: np.ndarray, seed: int, label: str, group: str = "") -> Data:
-    """One participant: each exposure is run once, trial by trial, and then the tests are answered."""
+    """One participant: each exposure is run once, trial by trial, before its post-test."""
     rng, forward = np.random.default_rng(seed), Forward(laid, row[None])
     shift, rows = np.zeros((1, len(laid.data.blocks))), np.array(laid.exposure_rows)
     if rows.max() >= 0:

@@ -58,7 +58,7 @@ def sweep_table(
     for name in names:
         span = _RANGES.get(name) or model.parameter(both(name)[0]).bounds[::3]
         levels = (
-            np.linspace(*span, 6 if name in ("tau", "p_common") else 5)
+            np.linspace(span[0], span[1], 6 if name in ("tau", "p_common") else 5)
             if values is None
             else values
         )

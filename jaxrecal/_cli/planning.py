@@ -19,16 +19,19 @@ from jaxrecal._cli.shared import (
     numbers,
     out_folder,
     prior_options,
+    resolve_model,
     resolve_models,
 )
 
 _design = click.option(
     "--design", type=PATH, metavar="FILE",
-    help="A TOML design, or a table of trials whose first participant's design is copied.  [default: the paper's]",
+    help="A TOML design, or a table of trials whose first participant's design is copied.  "
+    "[default: the paper's]",
 )  # fmt: skip
 _parameters_from = click.option(
     "--parameters-from", type=PATH, metavar="DIR",
-    help="Draw parameters like those of the group that compare fitted here.  [default: from the prior]",
+    help="Draw parameters like those of the group that compare fitted here.  [default: from "
+    "the prior]",
 )  # fmt: skip
 _options_file = click.option(
     "--options", type=PATH, metavar="FILE", help="A TOML file of priors and variants."
@@ -60,7 +63,7 @@ def simulate(
     from _multisensory.files import write_table
     from jaxrecal._analyses.configure import configure
 
-    (chosen,) = configure(resolve_models((model,)), (), **priors)
+    (chosen,) = configure([resolve_model(model)], (), **priors)
     plan = jr.read_design(design) if design else None
     fitted = jr.load_results(parameters_from).parameters if parameters_from else None
     params = jr.draw_parameters(chosen, participants, plan, seed=seed, fitted=fitted)
@@ -74,7 +77,8 @@ def simulate(
     write_table(pd.DataFrame({"participant": range(1, participants + 1), **params}), truth)
     write_table(trials, out)
     click.echo(
-        f"Wrote {len(trials):,} trials of {chosen.name} to {out}, and the true parameters to {truth}."
+        f"Wrote {len(trials):,} trials of {chosen.name} to {out}, and the true parameters to "
+        f"{truth}."
     )
 
 
@@ -101,8 +105,7 @@ def simulate(
 @click.option("--exposure-trials", default=250, show_default=True)
 def sweep(out: Path, model: str, **options: Any) -> None:
     """Draw the predicted effect against the adapter as a parameter varies."""
-    (chosen,) = resolve_models((model,)) or ()
-    jr.sweep(model=chosen, out=out, **options)
+    jr.sweep(model=resolve_model(model), out=out, **options)
     click.echo(f"Results: {out / 'report.html'}")
 
 

@@ -26,7 +26,8 @@ models_option = click.option(
     "--model",
     metavar="A,B",
     callback=comma_list,
-    help="Built-in names, variants such as causal-specific+learning_rate@exposure, or your own as file.py:variable.",
+    help="Built-in names, variants such as causal-specific+learning_rate@exposure, or your own "
+    "as file.py:variable.",
 )
 
 
@@ -101,26 +102,25 @@ fitting_options = _together(
 )
 
 
-def resolve_models(names: tuple[str, ...] | None) -> list[str | Model] | None:
-    """Model names as they are, and `file.py:variable` as the model that the user's file defines."""
-    if names is None:
-        return None
+def resolve_model(name: str) -> str | Model:
+    """A model's name as it is, and `file.py:variable` as the model that the user's file defines."""
     from jaxrecal._likelihood.model import Model
 
-    found: list[str | Model] = []
-    for name in names:
-        file, mark, variable = name.rpartition(".py:")
-        if not mark:
-            found.append(name)
-            continue
-        try:
-            model = runpy.run_path(f"{file}.py").get(variable)
-        except Exception as error:
-            raise InputError(f"Cannot run {file}.py: {type(error).__name__}: {error}") from error
-        if not isinstance(model, Model):
-            raise InputError(f"{file}.py defines no jaxrecal.Model named {variable}.")
-        found.append(model)
-    return found
+    file, mark, variable = name.rpartition(".py:")
+    if not mark:
+        return name
+    try:
+        model = runpy.run_path(f"{file}.py").get(variable)
+    except Exception as error:
+        raise InputError(f"Cannot run {file}.py: {type(error).__name__}: {error}") from error
+    if not isinstance(model, Model):
+        raise InputError(f"{file}.py defines no jaxrecal.Model named {variable}.")
+    return model
+
+
+def resolve_models(names: tuple[str, ...] | None) -> list[str | Model] | None:
+    """`resolve_model` of each, or `None` for the command's default."""
+    return None if names is None else [resolve_model(name) for name in names]
 
 
 def conclude(result: Fits, out: Path) -> None:
@@ -140,14 +140,12 @@ def conclude(result: Fits, out: Path) -> None:
         assert isinstance(result, Comparison)
         if result.kept:
             short = {"mean_log_bayes_factor": "mean", "protected_exceedance": "pxp"}
-            table = result.ranking.drop(columns="exceedance").rename(columns=short).round(2)
+            table = result.ranking.drop(columns="exceedance").rename(columns=short)
             print_table(table, title=f"Log Bayes factors against {result.reference}")
-        describes = isinstance(result, Description)
-        lines = (
-            findings.description_finding(result)
-            if describes
-            else findings.comparison_finding(result)
-        )  # type: ignore[arg-type]
+        if isinstance(result, Description):
+            lines = findings.description_finding(result)
+        else:
+            lines = findings.comparison_finding(result)
     click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
     if result.dropped:
         click.get_current_context().exit(3)

@@ -62,7 +62,7 @@ def parameter_notes(laid: Layout, estimate: np.ndarray, samples: np.ndarray) -> 
 
 
 def reference_fit(data: Data) -> Forward:
-    """Draws from the normal approximation to the wide descriptive fit. It has no seed of its own."""
+    """Draws from the normal approximation to the wide descriptive fit. Its seed is fixed."""
     key = digest(data)
     if (found := _references.get(key)) is None:
         target, rng = Target(layout(_REFERENCE, data)), np.random.default_rng(0)
@@ -99,7 +99,7 @@ def outside_prior(laid: Layout, notes: Notes) -> str:
 
 
 def _descriptive_draws(laid: Layout, label: str) -> np.ndarray | None:
-    """The wide fit's counterpart of a parameter, averaged over the tests in which it is in force."""
+    """The wide fit's counterpart of a parameter, averaged over the tests that use it."""
     name = laid.model.parameter(label).name
     counterparts = ("tau_a", "tau_v") if name in ("tau", "sigma") else (name,)
     if not set(counterparts) <= {"bias", "tau_a", "tau_v", "criterion", "lapse"}:

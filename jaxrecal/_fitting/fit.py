@@ -212,7 +212,7 @@ def _parameter_table(
     laid: Layout, summary: dict[str, np.ndarray], samples: np.ndarray, notes: Notes
 ) -> pd.DataFrame:
     words = np.array(["", "at upper bound", "at lower bound"])[notes.pressed]
-    note = np.where(notes.unidentified & (notes.pressed == 0), "not identified", words)
+    note = np.where(notes.unidentified, "not identified", words)
     bounds = ("prior_lower", "plausible_lower", "plausible_upper", "prior_upper")
     return pd.DataFrame(
         {"parameter": laid.names, **summary, "sd": samples.std(0), "note": note}

@@ -15,7 +15,7 @@ _DRAWS = 256
 _MOST_VALUES = 2_000_000
 _GRID = 41
 _CURVE_POINTS = 29
-_COURSE = np.array([0.1, 0.25, 0.45, 0.7, 1])
+_COURSE = np.array([0, 0.1, 0.25, 0.45, 0.7, 1])
 _CHECK_BINS = 16
 
 
@@ -90,7 +90,8 @@ def _responses(forward: Forward, summary: Summary, shift: np.ndarray) -> pd.Data
         [(i, task) for i, block in enumerate(blocks) for task in np.unique(block.task)]
     )
     grid = np.linspace(tested.min(), tested.max(), _GRID)
-    cells = FlatCells(*np.repeat(pairs, _GRID, axis=0).T, np.tile(grid, len(pairs)))
+    block, task = np.repeat(pairs, _GRID, axis=0).T
+    cells = FlatCells(block, task, np.tile(grid, len(pairs)))
     found = summary(forward.probabilities(cells, shift), "probability")
     answers = np.array(list(RESPONSES.values()), object)[cells.task].ravel()
     real = pd.notna(answers)

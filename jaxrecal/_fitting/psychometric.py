@@ -57,7 +57,7 @@ def measures(forward: Forward) -> Measures:
     low, middle, high = found.T.reshape(3, *test["bias"].shape)
     window = (test["hi"] - test["lo"]).astype(float)
     by_set = (middle if order_only else middle - window / 2, (high - low) / 2, window)
-    return Measures(*(x[:, list(laid.test_sets)] for x in by_set))
+    return Measures(*np.array(by_set)[:, :, list(laid.test_sets)])
 
 
 def baseline_of(blocks: tuple[Block, ...], post: Block) -> int | None:

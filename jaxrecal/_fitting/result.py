@@ -17,7 +17,7 @@ _CELLS = ("task", "soa", "counts")
 
 @dataclass(frozen=True)
 class Predictions:
-    """Tables with an estimate and its interval (`lower`, `upper`). Those that don't apply are empty.
+    """Tables with an estimate and its interval (`lower`, `upper`). Some may be empty.
 
     Attributes:
         effects: The recalibration effect in each session, `effect_ms`: minus the shift, or in a
@@ -158,7 +158,8 @@ class Fit:
 
 def _to_matrix(table: pd.DataFrame) -> tuple[dict[str, Any], np.ndarray]:
     """A table as numbers, and for each column its number type or the texts that it indexes."""
-    kinds, matrix = {}, np.zeros(table.shape[::-1])
+    kinds: dict[str, Any] = {}
+    matrix = np.zeros(table.shape[::-1])
     for i, (name, column) in enumerate(table.items()):
         if column.dtype.kind in "fiu":
             kinds[str(name)], matrix[i] = str(column.dtype), column
@@ -198,5 +199,6 @@ def load_fit(path: str | PathLike[str]) -> Fit:
         parameters=tables.pop("parameters"),
         samples=tables.pop("samples"),
         predictions=Predictions(**tables),
-        **header | {"warnings": tuple(header["warnings"])},
+        warnings=tuple(header.pop("warnings")),
+        **header,
     )

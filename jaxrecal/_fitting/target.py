@@ -23,6 +23,7 @@ from jaxrecal._likelihood.batches import in_pieces, piece_for
 from jaxrecal._likelihood.evaluate import widen
 from jaxrecal._likelihood.kernels import Assigned, Wiring, assign, relative_log_likelihood
 from jaxrecal._likelihood.layout import Layout
+from jaxrecal._likelihood.packed import as_precision
 from jaxrecal._observer.percept import causal_percept
 from jaxrecal._observer.responses import Observer, rising_root
 
@@ -117,8 +118,8 @@ class Target:
             )
         ]
         horizon = max(soas) + 2 * largest[0] + 15 * max(largest[1:])
-        arrays: Any = (rows.T, np.arange(laid.width) < self.size, horizon)
-        self._space = jax.device_put(_Space(*(np.asarray(x, np.float32) for x in arrays)))
+        arrays: Any = (rows.T, 1.0 * (np.arange(laid.width) < self.size), np.array(horizon))
+        self._space = as_precision(_Space(*arrays), np.float32)
 
     def scatter(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "count parameter"]:
         """Points spread over the prior's bulk, to start from."""

@@ -38,8 +38,8 @@ def _threads() -> int:
 
 
 def in_pieces(f: Callable[[np.ndarray], Any], rows: np.ndarray, piece: int) -> Any:
-    """`f` over the rows, `piece` at a time, as NumPy arrays. The last piece repeats its last row."""
-    precise = jax.config.jax_enable_x64
+    """`f` over the rows, `piece` at a time, as NumPy arrays. The last piece is padded."""
+    precise = jax.enable_x64.value
 
     def one(start: int) -> Any:
         part = rows[start : start + piece]

@@ -147,7 +147,7 @@ def make_log_likelihood(
 
 
 def parameter_names(model: Model | str, data: Data) -> tuple[str, ...]:
-    """The free parameters for these data, with `guess` and any per-condition or per-session ones."""
+    """The free parameters for these data, with `guess` and those of each condition or session."""
     return layout(catalogue.model(model), data).names
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxrecal._likelihood.moments import shift_moments
@@ -112,7 +113,7 @@ def batch_assign(observer: Observer, wiring: Wiring, free: Float[Array, "batch f
 
 @partial(jax.jit, static_argnums=(0, 1))
 def batch_shifts(
-    rule: Rule, runs: int | None, exposures: Exposures, values: Values, key: Array | None
+    rule: Rule, runs: int | None, exposures: Exposures, values: Values, key: ArrayLike | None
 ) -> Shifts:
     """Stage two, for a batch: by `moments`, or with `runs` by `monte-carlo` on shared draws.
 
@@ -120,6 +121,7 @@ def batch_shifts(
     """
     if runs is None or key is None:
         return jax.vmap(partial(shift_moments, rule, exposures))(dict(values))
+    key = jnp.asarray(key)
     if key.shape == () and key.dtype == np.uint32:
         key = jax.random.key(key)
     return jax.vmap(lambda v: simulated_shifts(rule, runs, exposures, v, key))(dict(values))
@@ -134,7 +136,7 @@ def batch_answers(
 
 
 def relative_log_likelihood(
-    observer: Observer, runs: int | None, packed: Packed, values: Assigned, key: Array | None
+    observer: Observer, runs: int | None, packed: Packed, values: Assigned, key: ArrayLike | None
 ) -> Float[Array, " batch"]:
     """Stages two and three. Add the layout's `saturated` for the log likelihood."""
     shifts = None

@@ -1,4 +1,4 @@
-"""How a model meets one participant's data: which parameters are free, and which block uses which."""
+"""How a model meets one participant's data: its free parameters, and which block uses which."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

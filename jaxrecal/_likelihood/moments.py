@@ -123,7 +123,7 @@ def _integrate(
         return (mean, var, remaining - span, span, rate, source), None
 
     zero = jnp.zeros_like(adapter)
-    start = (zero, zero, trials, zero, zero, zero)
+    start: tuple[Array, ...] = (zero, zero, trials, zero, zero, zero)
     (mean, var, *_), _ = jax.lax.scan(step, start, jnp.arange(steps, -1, -1, dtype=zero.dtype))
     return mean, var
 

@@ -107,7 +107,7 @@ def smooth(
     carried = jnp.exp(jnp.where(other == own, 0, gap))
     columns = [start, width]
     for v in (values, values**2):
-        c0, c1, c2 = (sum(row[i] * v[i] for i in range(3)) for row in _TO_POWERS)
+        c0, c1, c2 = (a * v[0] + b * v[1] + c * v[2] for a, b, c in _TO_POWERS)
         upward = c0 * up[0] + c1 * up[1] + c2 * up[2]
         downward = (c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2]
         above = jnp.sum(jnp.where(other > own, carried * upward[:, None], 0), axis=0)

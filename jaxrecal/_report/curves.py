@@ -17,6 +17,7 @@ from jaxrecal._report.style import (
     finish,
     grid,
     title,
+    without_mirrored,
 )
 
 _ADAPTER = "Adapter SOA (ms; positive: flash first)"
@@ -98,19 +99,19 @@ def psychometric_functions(table: pd.DataFrame) -> Figure:
     The table also has `panel`, `phase`, `task`, `response` and `soa_ms`. Of a two-answer task, one
     answer is shown.
     """
-    mirrored = table["response"].isin(["auditory_first", "asynchronous"])
-    table = table[~mirrored | (table["task"] == "ternary")]
+    table = without_mirrored(table)
     groups = list(table.groupby("panel", sort=False))
     figure, axes = grid(len(groups), sharex=True, sharey=True)
     for panel, (label, own) in zip(axes, groups, strict=True):
         for (phase, response), rows in own.groupby(["phase", "response"], sort=False):
-            style = PHASE_STYLES[str(phase)] | {"color": RESPONSE_COLOURS[str(response)]}
+            style: dict[str, Any] = PHASE_STYLES[str(phase)] | {
+                "color": RESPONSE_COLOURS[str(response)]
+            }
             fitted = rows["probability"].notna().to_numpy()
             _band(panel, rows[fitted], "soa_ms", "probability", **style | {"marker": ""})
             points = rows[["soa_ms", "proportion"]].to_numpy()[~fitted].T
-            panel.plot(
-                *points, **style | {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0.6}
-            )
+            style |= {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0.6}
+            panel.plot(*points, **style)
         title(panel, label)
         panel.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
     key: dict[str, Any] = {

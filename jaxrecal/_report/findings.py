@@ -41,20 +41,25 @@ def failures(fits: Fits) -> list[str]:
 def cautions(fits: Fits, model: str) -> list[str]:
     """The warnings of one model's fits, gathered by kind."""
     own = [fits.fits[label, model] for label in fits.kept]
-    notes: dict[str, list[str]] = {}
-    for fit in own:
-        for warning in fit.warnings:
-            head, _, names = warning.partition(": ")
-            if head != "misfit":
-                for part in (
-                    [f"{name} is {head}" for name in names.split(", ")] if names else [head]
-                ):
-                    notes.setdefault(part, []).append(fit.participant)
-    found = (
-        [f"In {model}: " + "; ".join(f"{k} ({_people(v)})" for k, v in notes.items()) + "."]
-        if notes
-        else []
-    )
+    found = []
+    for words, heading in (
+        ("bound", "presses on a prior bound"),
+        ("identified", "is not identified"),
+    ):
+        people: dict[str, list[str]] = {}
+        for fit in own:
+            for name, note in zip(fit.parameters["parameter"], fit.parameters["note"], strict=True):
+                if words in note:
+                    people.setdefault(f"{name} {note}" if "bound" in note else name, []).append(
+                        fit.participant
+                    )
+        if people:
+            listed = "; ".join(f"{name} ({_people(labels)})" for name, labels in people.items())
+            found.append(f"Where {model} {heading}: {listed}.")
+    if switched := [
+        fit.participant for fit in own if any("monte-carlo" in w for w in fit.warnings)
+    ]:
+        found.append(f"{model} needed the monte-carlo engine for {_people(switched)}.")
     if poor := [fit for fit in own if any(w.startswith("misfit") for w in fit.warnings)]:
         ratio = np.median([fit.deviance_ratio for fit in poor])
         found.append(
@@ -83,7 +88,8 @@ def _verdict(comparison: Comparison) -> list[str]:
         return [f"{comparison.best} was fitted to {count}."]
     first, second = comparison.ranking.iloc[0], comparison.ranking.iloc[1]
     lead = first["mean_log_bayes_factor"] - second["mean_log_bayes_factor"]
-    text = f"{first['model']} has the highest evidence, {lead:.1f} nats per participant ahead of {second['model']}."
+    text = f"{first['model']} has the highest evidence, {lead:.1f} nats per participant "
+    text += f"ahead of {second['model']}."
     if lead * len(comparison.kept) < 1.1:
         text += " That is too close to call."
     if len(comparison.kept) > 1:
@@ -114,12 +120,13 @@ def description_finding(description: Description) -> list[str]:
         known = effects["adapter_soa_ms"].notna().all()
         means = effects.groupby("adapter_soa_ms" if known else "session")["effect_ms"].mean()
         ends = [
-            f"{means[at]:+.0f} ms "
+            f"{means.to_dict()[at]:+.0f} ms "
             + (f"after the {at:g} ms adapter" if known else f"in session {at}")
             for at in dict.fromkeys([means.idxmin(), means.idxmax()])
         ]
         found.append(
-            f"The mean effect on subjective simultaneity {'ranges from' if len(ends) > 1 else 'is'} {' to '.join(ends)}."
+            "The mean effect on subjective simultaneity "
+            f"{'ranges from' if len(ends) > 1 else 'is'} {' to '.join(ends)}."
         )
     elif description.kept:
         found.append(
@@ -135,7 +142,8 @@ def description_finding(description: Description) -> list[str]:
         )
     if len(description.models) < 4:
         found.append(
-            "The criterion-shift models need post-tests with known adapters (--adapter-soa), and were not fitted."
+            "The criterion-shift models need post-tests with known adapters (--adapter-soa), "
+            "and were not fitted."
         )
     return (
         found
@@ -154,13 +162,15 @@ def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
         right = {model: share for model, share in right.items() if not np.isnan(share)}
         worst = min(right, key=right.__getitem__)
         found.append(
-            f"The true model has the highest evidence for {np.mean(list(right.values())):.0%} of simulated "
+            f"The true model has the highest evidence for {np.mean(list(right.values())):.0%} "
+            "of simulated "
             f"participants. The hardest to recover is {worst}, at {right[worst]:.0%}."
         )
     if len(recovery.accuracy):
         table, level = recovery.accuracy, next(iter(recovery.fits.values())).level
         found.append(
-            f"The {level:.0%} intervals hold the true value {table['coverage'].mean():.0%} of the time."
+            f"The {level:.0%} intervals hold the true value {table['coverage'].mean():.0%} of "
+            "the time."
         )
         if len(poor := table.loc[table["correlation"] < 0.7, "parameter"].unique()):
             found.append(f"Estimates correlate below 0.7 with the truth for: {', '.join(poor)}.")

@@ -1,6 +1,6 @@
 """What each report holds, and the CSV tables beside it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,203 +11,16 @@ from _multisensory.page import Section, write_report
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import OBSERVED, Description
-from jaxrecal._analyses.fits import Fits, without_blank_labels
+from jaxrecal._analyses.fits import without_blank_labels
 from jaxrecal._analyses.recover import Recovery
-from jaxrecal._data.records import SIGN_CONVENTION
 from jaxrecal._report import curves as draw
 from jaxrecal._report import findings, summaries
-
-# A figure with a panel or a row for each participant shows no more than this many.
-_MOST_PANELS = 60
-_SIGNS = f"{SIGN_CONVENTION} An effect is the change in the SOA that seems simultaneous."
+from jaxrecal._report import sections as parts
 
 
 def _tables(folder: Path, **tables: pd.DataFrame) -> None:
     for name, table in tables.items():
         write_table(table, folder / f"{name}.csv")
-
-
-def _intervals(fits: Fits) -> str:
-    return f"{next(iter(fits.fits.values())).level:.0%} intervals"
-
-
-def _spread(fits: Fits) -> str:
-    return (
-        "the mean and SEM over participants"
-        if len(fits.kept) > 1
-        else f"estimates and {_intervals(fits)}"
-    )
-
-
-def _shown(fits: Fits) -> tuple[list[str], str]:
-    more = (
-        f" The first {_MOST_PANELS} participants are drawn."
-        if len(fits.kept) > _MOST_PANELS
-        else ""
-    )
-    return fits.kept[:_MOST_PANELS], more
-
-
-def _optional(title: str, text: str, table: pd.DataFrame) -> Iterator[Section]:
-    if len(table):
-        yield Section(title, text, table=without_blank_labels(table))
-
-
-def _ranking(comparison: Comparison) -> Iterator[Section]:
-    if len(comparison.models) < 2:
-        return
-    factors, kind = comparison.log_bayes_factors, comparison.evidence["evidence_kind"].iloc[0]
-    yield Section(
-        "Model comparison",
-        f"Bars are means with their SEM, and dots are participants. {findings.KINDS[kind]} Frequency "
-        "and exceedance are from random-effects selection, which lets participants differ in model.",
-        "bayes-factors",
-        summaries.bayes_factors(comparison.ranking, factors, comparison.reference),
-        comparison.ranking,
-    )
-    yield Section(
-        "Log Bayes factors by participant",
-        table=factors.assign(winner=factors.idxmax(axis=1)).reset_index(),
-    )
-    if 1 < len(comparison.families) < len(comparison.models):
-        yield Section(
-            "Families", "A family's evidence is the mean of its models'.", table=comparison.families
-        )
-    yield from _optional("Model comparison by group", "", comparison.by_group)
-
-
-def _effects(
-    fits: Fits, observed: pd.DataFrame, predicted: pd.DataFrame, best: str
-) -> Iterator[Section]:
-    """Observed effects, with the models' curves if there are any: for the group, then for each."""
-    observed = observed.dropna(subset="effect_ms") if len(observed) else observed
-    if observed.empty and predicted.empty:
-        return
-    unknown = len(observed) > 0 and observed["adapter_soa_ms"].isna().any()
-    points = curves.group_mean(
-        observed, ["condition", "adapter_soa_ms", *["session"] * bool(unknown)], "effect_ms"
-    )
-    lines = curves.group_curves(
-        predicted, ["model", "condition", "exposure_trials"], "adapter_soa_ms", "effect_ms"
-    )
-    table = pd.concat([points.assign(model="observed"), lines], ignore_index=True)
-    yield Section(
-        "Recalibration effects",
-        f"Points are observed effects, from the descriptive model {OBSERVED}. Shown are {_spread(fits)}. {_SIGNS}",
-        "effects",
-        draw.effect_curves(points, lines, by="model"),
-        without_blank_labels(table[["model", *table.columns.drop("model")]]),
-    )
-    if len(fits.kept) > 1:
-        people, more = _shown(fits)
-        predicted = predicted[predicted["model"] == best] if len(predicted) else predicted
-        drawn = [t[t["participant"].isin(people)] if len(t) else t for t in (observed, predicted)]
-        yield Section(
-            "Effects by participant",
-            f"Observed effects{f' and those of {best}' if len(predicted) else ''}, with {_intervals(fits)}.{more}",
-            "effects-by-participant",
-            draw.effect_curves(*drawn, by="participant"),
-            without_blank_labels(
-                pd.concat([observed.assign(model="observed"), predicted], ignore_index=True)
-            ),
-        )
-
-
-def _responses(fits: Fits, model: str) -> Iterator[Section]:
-    table = curves.psychometric_table(fits, model, fits.kept)
-    text = f"Answers before and after exposure. Points are data, and curves are {model}"
-    yield Section(
-        "Psychometric functions",
-        f"{text}: {_spread(fits)}. Pre-tests are pooled.",
-        "psychometric",
-        draw.psychometric_functions(table),
-        table,
-    )
-    if len(fits.kept) > 1:
-        people, more = _shown(fits)
-        table = curves.individual_psychometric_table(fits, model, people)
-        yield Section(
-            "Psychometric functions by participant",
-            f"{text}, with {_intervals(fits)}, for one post-test each.{more}",
-            "psychometric-by-participant",
-            draw.psychometric_functions(table),
-            table,
-        )
-
-
-def _estimates(comparison: Comparison) -> Iterator[Section]:
-    table = comparison.parameters[comparison.parameters["model"] == comparison.best]
-    people, more = _shown(comparison)
-    figure = summaries.intervals(table[table["participant"].isin(people)])
-    yield Section(
-        f"Parameters of {comparison.best}",
-        f"Estimates and {_intervals(comparison)}. Times are in ms.{more}",
-        "parameters",
-        figure,
-        table,
-    )
-    if len(contrasts := comparison.contrasts):
-        label = (
-            contrasts["model"]
-            + ": "
-            + contrasts["parameter"]
-            + ", "
-            + contrasts["condition"]
-            + " less "
-            + contrasts["versus"]
-        )
-        drawn = contrasts.assign(panel=label)[contrasts["participant"].isin(people)]
-        yield Section(
-            "Differences between conditions",
-            f"Each participant's difference, condition less versus, with {_intervals(comparison)}.",
-            "contrasts",
-            summaries.intervals(drawn, value="difference", by="panel"),
-            without_blank_labels(contrasts),
-        )
-    yield from _optional(
-        "Mean differences between conditions",
-        "With t intervals over participants.",
-        comparison.mean_contrasts,
-    )
-    yield from _optional(
-        "Differences between groups",
-        "Group less versus, in the mean of participants' estimates, with Welch intervals. They are not corrected for their number.",
-        comparison.group_differences,
-    )
-
-
-def _diagnostics(fits: Fits) -> Iterator[Section]:
-    yield from _optional(
-        "Fits that failed", "These have no evidence, and no estimates in the tables.", fits.problems
-    )
-    yield Section(
-        "Diagnostics",
-        "The deviance ratio sets the data's distance from the model against that of data simulated "
-        "from the fit. It is near 1, and the predictive p is not small, where a model is adequate.",
-        table=fits.evidence.drop(columns=["message", "evidence_kind"]).dropna(axis=1, how="all"),
-    )
-    priors = fits.gather(lambda fit: fit.parameters, fits.models)
-    columns = [
-        "model",
-        "parameter",
-        "prior_lower",
-        "plausible_lower",
-        "plausible_upper",
-        "prior_upper",
-    ]
-    if len(priors):
-        priors = priors.assign(parameter=priors["parameter"].str.partition("[")[0])[
-            columns
-        ].drop_duplicates()
-        fixed = {(m, name): v for (_, m), fit in fits.fits.items() for name, v in fit.fixed.items()}
-        rows = [
-            {"model": m, "parameter": name, "fixed": value} for (m, name), value in fixed.items()
-        ]
-        yield Section(
-            "Priors",
-            "Spline trapezoids, flat between the plausible bounds.",
-            table=pd.concat([priors, pd.DataFrame(rows)], ignore_index=True),
-        )
 
 
 def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str, Any]) -> None:
@@ -221,15 +34,15 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
             [comparison.gather(lambda fit: fit.predictions.curve, [m], kept) for m in ranked]
         )
         sections += [
-            *_ranking(comparison),
-            *_effects(comparison, observed, predicted, best),
-            *_responses(comparison, best),
+            *parts.ranking(comparison),
+            *parts.effects(comparison, observed, predicted, best),
+            *parts.responses(comparison, best),
         ]
         if len(course := comparison.gather(lambda fit: fit.predictions.course, [best], kept)):
             course = curves.group_curves(
                 course, ["condition", "adapter_soa_ms"], "trial", "effect_ms"
             )
-            text = f"How the effect builds up in {best}: {_spread(comparison)}."
+            text = f"How the effect builds up in {best}: {parts.spread(comparison)}."
             sections.append(
                 Section(
                     "The exposure phase",
@@ -239,12 +52,12 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
                     without_blank_labels(course),
                 )
             )
-        sections += _estimates(comparison)
+        sections += parts.estimates(comparison)
     write_report(
         folder,
         title="Temporal recalibration: model comparison",
         finding=findings.comparison_finding(comparison),
-        sections=[*sections, *_diagnostics(comparison)],
+        sections=[*sections, *parts.diagnostics(comparison)],
         settings=settings,
     )
 
@@ -259,28 +72,28 @@ def write_description(folder: Path, description: Description, settings: Mapping[
             lambda fit: fit.predictions.effects, [OBSERVED], description.kept
         )
         sections += [
-            *_effects(description, observed, pd.DataFrame(), OBSERVED),
-            *_responses(description, OBSERVED),
+            *parts.effects(description, observed, pd.DataFrame(), OBSERVED),
+            *parts.responses(description, OBSERVED),
         ]
-        sections += _optional(
+        sections += parts.optional(
             "Asymmetry",
             "The sum of the maximum-likelihood effects over opposite adapters, with "
-            f"{_intervals(description)} from 1,000 bootstrap resamples. Zero is symmetric.",
+            f"{parts.intervals(description)} from 1,000 bootstrap resamples. Zero is symmetric.",
             description.asymmetry,
         )
-        sections += _optional(
+        sections += parts.optional(
             "Subjective simultaneity, JND and window",
             "The window lies between the 50% points of the two order answers, and the PSS is its "
             "centre; with order trials alone it is their 50% point. The JND is half the distance "
             "from the 25% to the 75% point.",
             description.psychometric,
         )
-        sections += _ranking(description)
+        sections += parts.ranking(description)
     write_report(
         folder,
         title="Temporal recalibration: description",
         finding=findings.description_finding(description),
-        sections=[*sections, *_diagnostics(description)],
+        sections=[*sections, *parts.diagnostics(description)],
         settings=settings,
     )
 
@@ -305,10 +118,10 @@ def write_recovery(
         sections.append(
             Section("Model recovery", text, "confusion", figure, recovery.confusion.reset_index())
         )
-    text = f"Coverage is the share of {_intervals(recovery)} that hold the true value."
-    sections += _optional("Accuracy of the estimates", text, recovery.accuracy)
+    text = f"Coverage is the share of {parts.intervals(recovery)} that hold the true value."
+    sections += parts.optional("Accuracy of the estimates", text, recovery.accuracy)
     for model, own in recovery.parameters.groupby("model", sort=False):
-        text = f"Estimates with {_intervals(recovery)}. The line is the truth."
+        text = f"Estimates with {parts.intervals(recovery)}. The line is the truth."
         sections.append(
             Section(
                 f"Parameters of {model}",
@@ -322,7 +135,7 @@ def write_recovery(
         folder,
         title=f"Temporal recalibration: {'model' if of_models else 'parameter'} recovery",
         finding=findings.recovery_finding(recovery, of_models=of_models),
-        sections=[*sections, *_diagnostics(recovery)],
+        sections=[*sections, *parts.diagnostics(recovery)],
         settings=settings,
     )
 
@@ -334,12 +147,13 @@ def write_sweep(folder: Path, table: pd.DataFrame, settings: Mapping[str, Any]) 
         folder,
         title="Temporal recalibration: parameter sweep",
         finding=[
-            f"The effect that {settings['model']} predicts as {', '.join(table['parameter'].unique())} varies."
+            f"The effect that {settings['model']} predicts as "
+            f"{', '.join(table['parameter'].unique())} varies."
         ],
         sections=[
             Section(
                 "Effect curves",
-                f"Each curve is one value of its panel's parameter. {_SIGNS}",
+                f"Each curve is one value of its panel's parameter. {parts.SIGNS}",
                 "sweep",
                 draw.sweep_curves(table),
                 table,

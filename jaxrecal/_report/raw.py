@@ -7,19 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from _multisensory.plotting import COLOURS, literal, panels
+from _multisensory.plotting import literal, panels
 from jaxrecal._data.proportions import proportions
+from jaxrecal._report.style import PHASE_STYLES, RESPONSE_COLOURS, without_mirrored
 
 MAX_PANELS = 120
-_COLOURS = {
-    "auditory_first": COLOURS[0],
-    "simultaneous": COLOURS[2],
-    "visual_first": COLOURS[1],
-}
-_STYLES: dict[str, dict] = {
-    "pre": {"linestyle": "--", "marker": "o", "markerfacecolor": "white", "linewidth": 0.9},
-    "post": {"linestyle": "-", "marker": "o", "linewidth": 1.3},
-}
 
 
 def raw_proportions(table: pd.DataFrame) -> Figure:
@@ -32,9 +24,7 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
     alone = table["participant"].nunique() == 1 and "session" in table
     unit = "session" if alone else "participant"
     shares = proportions(table, by=[unit, "task", "phase"])
-    # Of two answers, one curve is the other's mirror image.
-    mirrored = shares["response"].isin(["auditory_first", "asynchronous"])
-    shares = shares[~mirrored | (shares["task"] == "ternary")]
+    shares = without_mirrored(shares)
     groups = list(shares.groupby([unit, "task"], sort=False, dropna=False))
     shown = groups[:MAX_PANELS]
     columns = len(shown) if len(shown) <= 3 else math.ceil(math.sqrt(len(shown)))
@@ -45,7 +35,11 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
     for panel, ((label, task), own) in zip(axes.flat, shown, strict=False):
         panel.axvline(0, color="0.85", linewidth=0.7)
         for (phase, response), curve in own.groupby(["phase", "response"], sort=False):
-            style = {"color": _COLOURS[str(response)], "markersize": 3, **_STYLES[str(phase)]}
+            style = {
+                "color": RESPONSE_COLOURS[str(response)],
+                "markersize": 3,
+                **PHASE_STYLES[str(phase)],
+            }
             panel.plot(curve["soa_ms"], curve["proportion"], **style)
         title = _session_title(table, label) if alone else str(label)
         panel.set_title(literal(textwrap.fill(f"{title}, {task}" if mixed else title, 22)))
@@ -55,10 +49,10 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
         panel.set_visible(False)
 
     handles = [
-        Line2D([], [], color=_COLOURS[name], label=name.replace("_", " "))
+        Line2D([], [], color=RESPONSE_COLOURS[name], label=name.replace("_", " "))
         for name in shares["response"].unique()
     ] + [
-        Line2D([], [], color="0.3", markersize=3, label=f"{name}-test", **_STYLES[name])
+        Line2D([], [], color="0.3", markersize=3, label=f"{name}-test", **PHASE_STYLES[name])
         for name in shares["phase"].unique()
     ]
     title = f"Participant {table['participant'].iloc[0]}" if alone else "Sessions pooled"

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -21,6 +22,12 @@ PHASE_STYLES: dict[str, dict[str, Any]] = {
     "post": {"linestyle": "-", "marker": "o", "linewidth": 1.3},
 }
 GUIDE: dict[str, Any] = {"color": "0.85", "linewidth": 0.7, "zorder": 0}
+
+
+def without_mirrored(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows to draw. Of two answers, one curve is the other's mirror image."""
+    mirrored = table["response"].isin(["auditory_first", "asynchronous"])
+    return table[~mirrored | (table["task"] == "ternary")]
 
 
 def colour(index: int) -> str:
@@ -62,7 +69,7 @@ def finish(
             handles=[Line2D([], [], label=literal(label), **style) for label, style in key.items()],
             title=heading and literal(heading),
             loc="outside upper center",
-            ncols=max(1, min(len(key), int(figure.get_figwidth() / (0.6 + 0.06 * longest)))),
+            ncols=max(1, min(len(key), int(figure.get_figwidth() / (0.5 + 0.06 * longest)))),
             fontsize=8,
             frameon=False,
         )

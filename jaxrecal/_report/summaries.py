@@ -46,7 +46,7 @@ def bayes_factors(ranking: pd.DataFrame, each: pd.DataFrame, reference: str) -> 
 
 
 def intervals(table: pd.DataFrame, *, value: str = "estimate", by: str = "parameter") -> Figure:
-    """Each participant's `value` with its `lower` and `upper`, in a panel for each value of `by`."""
+    """Each participant's `value` with its `lower` and `upper`, in a panel for each `by`."""
     people = list(dict.fromkeys(table["participant"]))
     teams = list(dict.fromkeys(table["group"])) if "group" in table else [""]
     groups = list(table.groupby(by, sort=False))
@@ -96,7 +96,7 @@ def confusion_matrix(confusion: pd.DataFrame) -> Figure:
 
 
 def parameter_recovery(table: pd.DataFrame) -> Figure:
-    """Estimates and intervals against the truth, from one model's rows of a recovery's `parameters`."""
+    """Estimates and intervals against the truth, from one model's recovered `parameters`."""
     groups = list(table.groupby("parameter", sort=False))
     figure, axes = grid(len(groups), height=2)
     for panel, (name, own) in zip(axes, groups, strict=True):
