@@ -204,7 +204,7 @@ def _simulated(
         if source is None
         else (source if isinstance(source, Fits) else load_results(source)).parameters
     )
-    people, truth = simulate_groups(models, design, participants, int(checked_seed(seed)), fitted)
+    people, truth = simulate_groups(models, design, participants, checked_seed(seed), fitted)
     posts = [block for block in people[0].blocks if block.phase == "post"]
     return people, {
         "participants per model": participants,

@@ -16,7 +16,7 @@ from jaxrecal._fitting.psychometric import baseline_of
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.evaluate import widen
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
-from jaxrecal._likelihood.kernels import Packed, answers, assign
+from jaxrecal._likelihood.kernels import Packed, batch_answers, batch_assign
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._observer.responses import Observer
 
@@ -26,19 +26,19 @@ _FEWEST_PER_CELL = 8
 _MOST_COUNTS = 2**19
 
 
-def _log_likelihood(observer: Observer, packed: Packed, counts: Array, free: Array) -> Array:
-    still, test = packed.still._replace(counts=counts), assign(observer, packed.wiring, free).test
-    return answers(observer.noise, still, packed.shifted, test, None)
+def _log_likelihoods(observer: Observer, packed: Packed, counts: Array, free: Array) -> Array:
+    test = batch_assign(observer, packed.wiring, free).test
+    return batch_answers(observer.noise, packed.still._replace(counts=counts), packed.shifted, test, None)
 
 
 @partial(jax.jit, static_argnums=0)
 def _values(observer: Observer, packed: Packed, counts: Array, free: Array) -> Array:
-    return jax.vmap(jax.vmap(partial(_log_likelihood, observer, packed), (None, 0)))(counts, free)
+    return jax.vmap(partial(_log_likelihoods, observer, packed))(counts, free)
 
 
 @partial(jax.jit, static_argnums=0)
 def _gradients(observer: Observer, packed: Packed, counts: Array, free: Array) -> Array:
-    return jax.vmap(jax.grad(partial(_log_likelihood, observer, packed), 1))(counts, free)
+    return jax.grad(lambda x: _values(observer, packed, counts, x[:, None]).sum())(free)
 
 
 def _weights(laid: Layout) -> dict[str, np.ndarray]:

@@ -20,7 +20,7 @@ from jaxrecal._likelihood.evaluate import checked_seed
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.monte_carlo import final_shifts
+from jaxrecal._likelihood.monte_carlo import draws_from_key, final_shifts
 from jaxrecal._likelihood.packed import Exposures
 from jaxrecal._observer.rules import Rule
 
@@ -38,7 +38,7 @@ def design_layout(model: Model | str, design: Design | None) -> Layout:
 def _one_run_each(rule: Rule, exposures: Exposures, values: Any, seed: Array) -> Array:
     def one(exposure: Exposures, key: Array) -> Array:
         alone = jax.tree.map(lambda x: x[None], exposure)
-        return final_shifts(rule, 1, False, alone, values, key)[0, 0]
+        return final_shifts(rule, 1, False, alone, values, draws_from_key(key, 1, 1))[0, 0]
 
     return jax.vmap(one)(exposures, jax.random.split(jax.random.key(seed), len(exposures.set)))
 
@@ -112,7 +112,7 @@ def simulate(
         seed: The same seed gives the same trials.
     """
     laid = design_layout(model, design)
-    rows, seed = np.atleast_2d(laid.matrix(params)), int(checked_seed(seed))
+    rows, seed = np.atleast_2d(laid.matrix(params)), checked_seed(seed)
     return to_table(
         simulate_data(laid, row, job_seed(seed, "trials", str(i)), str(i))
         for i, row in enumerate(rows, 1)

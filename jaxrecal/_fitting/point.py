@@ -30,7 +30,7 @@ _GRADIENT_PIECE = 8
 
 @partial(jax.jit, static_argnums=0)
 def _gradients(observer: Observer, packed: Packed, free: Array) -> Array:
-    return jax.grad(lambda x: fused_log_likelihood(observer, None, packed, x, None).sum())(free)
+    return jax.grad(lambda x: fused_log_likelihood(observer, packed, x, None).sum())(free)
 
 
 _log_prior = jax.jit(jax.vmap(lambda bounds, x: prior.log_density(bounds, x).sum(), (None, 0)))

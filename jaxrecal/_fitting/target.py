@@ -86,7 +86,7 @@ def _place(
 def _batch_place(
     observer: Observer, by_bounds: bool, wiring: Wiring, space: _Space, z: Array
 ) -> tuple[Array, Array, Assigned]:
-    return jax.vmap(partial(_place, observer, by_bounds, wiring, space))(z)
+    return jax.vmap(partial(_place, observer, by_bounds, wiring, space), out_axes=(0, 0, -1))(z)
 
 
 def has_bound_coordinates(layout: Layout) -> bool:
@@ -149,12 +149,8 @@ class Target:
             free, log_prior, values = _batch_place(
                 observer, self.by_bounds, packed.wiring, self._space, rows[:, :-1]
             )
-            key = np.uint32(rows[0, -1]) if self.runs else None
-            return (
-                free,
-                log_prior,
-                relative_log_likelihood(observer, self.runs, packed, values, key),
-            )
+            draws = laid.draws(self.runs, int(rows[0, -1]))
+            return free, log_prior, relative_log_likelihood(observer, packed, values, draws)
 
         self.evaluations += len(z)
         rows = np.column_stack([widen(laid, z, np.float32), seeds.astype(np.float32)])

@@ -22,7 +22,7 @@ from jaxrecal._likelihood.kernels import (
 )
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.monte_carlo import RUNS, draw_uniform, expose
+from jaxrecal._likelihood.monte_carlo import RUNS, Draws, draws_from_key, one_trial, uniforms
 from jaxrecal._likelihood.packed import as_precision
 from jaxrecal._observer.noise import noise_quantile
 from jaxrecal._observer.responses import NEVER, Observer
@@ -55,11 +55,11 @@ def engine_runs(engine: str, runs: int = RUNS) -> int | None:
     return int(checked_numbers("runs", runs, 2, MAX_RUNS, whole=True)[0])
 
 
-def checked_seed(seed: int) -> np.uint32:
-    """A seed in the form that the kernels take."""
+def checked_seed(seed: int) -> int:
+    """The seed, if it is one."""
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
         raise InputError(f"A seed is a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    return np.uint32(seed)
+    return int(seed)
 
 
 def widen(layout: Layout, rows: np.ndarray, dtype: Any) -> np.ndarray:
@@ -69,13 +69,10 @@ def widen(layout: Layout, rows: np.ndarray, dtype: Any) -> np.ndarray:
     return wide
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def fused_log_likelihood(
-    observer: Observer, runs: int | None, packed: Packed, free: Array, key: Any
-) -> Array:
+@partial(jax.jit, static_argnums=0)
+def fused_log_likelihood(observer: Observer, packed: Packed, free: Array, draws: Draws | None) -> Array:
     """The relative log likelihood of a batch, as one compiled call."""
-    values = batch_assign(observer, packed.wiring, free)
-    return relative_log_likelihood(observer, runs, packed, values, key)
+    return relative_log_likelihood(observer, packed, batch_assign(observer, packed.wiring, free), draws)
 
 
 def _over_rows(layout: Layout, runs: int | None, f: Callable[..., Any], rows: np.ndarray) -> Any:
@@ -88,10 +85,10 @@ def _over_rows(layout: Layout, runs: int | None, f: Callable[..., Any], rows: np
 
 def log_likelihood_rows(layout: Layout, rows: np.ndarray, runs: int | None, seed: int) -> Any:
     """The log likelihood at checked parameter vectors, in float64."""
-    observer, key = layout.model.observer, None if runs is None else checked_seed(seed)
+    observer, draws = layout.model.observer, layout.draws(runs, checked_seed(seed))
 
     def f(free: np.ndarray) -> Array:
-        return fused_log_likelihood(observer, runs, layout.arrays(float), free, key)
+        return fused_log_likelihood(observer, layout.arrays(float), free, draws)
 
     return _over_rows(layout, runs, f, rows) + layout.saturated
 
@@ -139,9 +136,8 @@ def make_log_likelihood(
             raise InputError("This function takes one parameter set. Use jax.vmap for a batch.")
         free = jnp.pad(free, (0, laid.width - len(free)))[None]
         packed = as_precision(laid.packed, dtype, put=lambda tree: tree)
-        return (
-            fused_log_likelihood(laid.model.observer, count, packed, free, key)[0] + laid.saturated
-        )
+        draws = draws_from_key(key, count, len(packed.exposures.set)) if count else None
+        return fused_log_likelihood(laid.model.observer, packed, free, draws)[0] + laid.saturated
 
     return simulated if count else lambda params: simulated(params, None)
 
@@ -177,12 +173,13 @@ def shift_distribution(
 ) -> ShiftDistribution:
     """The mean and sd of the shift after exposure to each adapter. See `log_likelihood`."""
     laid, count = _exposure_layout(model, adapter_soas, exposure_trials), engine_runs(engine, runs)
-    observer, key = laid.model.observer, checked_seed(seed)
+    observer, draws = laid.model.observer, laid.draws(count, checked_seed(seed))
 
-    def f(free: np.ndarray) -> tuple[Array, Array]:
+    def f(free: np.ndarray) -> Any:
         packed = laid.arrays(float)
         values = batch_assign(observer, packed.wiring, free).exposure
-        return batch_shifts(observer.rule, count, packed.exposures, values, key)[:2]
+        shifts = batch_shifts(observer.rule, packed.exposures, values, draws)
+        return np.asarray(shifts.mean).T, np.asarray(shifts.sd).T
 
     found = _over_rows(laid, count, f, laid.matrix(params, stage="exposure"))
     return ShiftDistribution(*(x[..., : len(laid.data.blocks)] for x in found))
@@ -194,7 +191,7 @@ def decision_bounds(model: Model | str, params: Params) -> DecisionBounds:
 
     def f(free: np.ndarray) -> tuple[Array, Array]:
         test = batch_assign(laid.model.observer, laid.arrays(float).wiring, free).test
-        return test["lo"][:, 0], test["hi"][:, 0]
+        return test["lo"][0], test["hi"][0]
 
     found = _over_rows(laid, None, f, laid.matrix(params, stage="tests"))
     return DecisionBounds(*(np.where(abs(x) < NEVER, x, np.copysign(np.inf, x))[()] for x in found))
@@ -218,9 +215,12 @@ def simulate_exposure(
     p = {k: jnp.asarray(given[v], float) for k, v in model.sources.items() if v in given}
 
     def one(adapter: Array, key: Array) -> Array:
-        noise = noise_quantile(draw_uniform(key, exposure_trials, runs).astype(float), p)
-        start, active = jnp.zeros(runs), jnp.ones(exposure_trials)
-        return expose(partial(rule, p=p), adapter, p, start, noise, active)[1].T
+        def trial(shift: Array, e: Array) -> tuple[Array, Array]:
+            shift += one_trial(partial(rule, p=p), adapter, p, shift, e)
+            return shift, shift
+
+        noise = noise_quantile(uniforms(key, (exposure_trials, runs)).astype(float), p)
+        return jax.lax.scan(trial, jnp.zeros(runs), noise)[1].T
 
     adapters = jnp.atleast_1d(jnp.asarray(adapter_soas, float))
     return jax.vmap(one)(adapters, jax.random.split(key, len(adapters)))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,7 +12,7 @@ from jaxrecal._likelihood.batches import in_pieces, piece_for
 from jaxrecal._likelihood.evaluate import ShiftDistribution, widen
 from jaxrecal._likelihood.kernels import Assigned, batch_assign, batch_shifts
 from jaxrecal._likelihood.layout import Layout
-from jaxrecal._likelihood.packed import padded
+from jaxrecal._likelihood.packed import Exposures, padded
 from jaxrecal._observer.noise import Noise
 from jaxrecal._observer.responses import response_probabilities
 
@@ -54,7 +53,11 @@ class Forward:
 
     def _batched(self, f: Any, rows: Any, runs: int | None) -> Any:
         with jax.enable_x64(False):
-            return in_pieces(f, rows, piece_for(self.layout, runs))
+            return in_pieces(
+                lambda part: jax.tree.map(lambda x: np.asarray(x).T, f(part)),
+                rows,
+                piece_for(self.layout, runs),
+            )
 
     @cached_property
     def values(self) -> Assigned:
@@ -69,16 +72,16 @@ class Forward:
         own = laid.packed.exposures
         sets = np.asarray(own.set, np.int32)[np.take(laid.exposure_rows, blocks)]
         columns = (sets, np.asarray(adapters, np.float32), np.asarray(trials, np.float32))
-        size, key = len(own.set), np.uint32(0) if self.runs else None
+        size, noise = len(own.set), laid.draws(self.runs, 0)
 
         def f(exposures: Any, draws: np.ndarray) -> Any:
-            values = {name: value[draws] for name, value in self.values.exposure.items()}
-            return batch_shifts(laid.model.observer.rule, self.runs, exposures, values, key)[:2]
+            values = {name: value[draws].T for name, value in self.values.exposure.items()}
+            return batch_shifts(laid.model.observer.rule, exposures, values, noise)[:2]
 
         found = []
         for start in range(0, len(sets), size):
-            part = [padded(column[start : start + size], size) for column in columns]
-            exposures = eqx.tree_at(lambda e: [e.set, e.adapter, e.trials], own, part)
+            part: Any = [padded(column[start : start + size], size) for column in columns]
+            exposures = Exposures(part[0], part[1], part[2], own.longest)
             found.append(self._batched(partial(f, exposures), np.arange(len(self.rows)), self.runs))
         return ShiftDistribution(*(np.hstack(x)[:, : len(sets)] for x in zip(*found, strict=True)))
 

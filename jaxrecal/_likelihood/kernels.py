@@ -2,22 +2,25 @@
 
 The stages take a batch of parameter vectors. They are compiled apart, so models share what they
 have in common, and predictions reuse what a fit has compiled.
+
+After the first stage the batch is the last axis of every array, and parameters reach the other
+axes by broadcasting. XLA vectorises a CPU loop along its last axis; `vmap` would leave the short
+axes of sessions and nodes there, which is several times slower.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
-from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxrecal._likelihood.moments import shift_moments
-from jaxrecal._likelihood.monte_carlo import simulated_shifts
-from jaxrecal._likelihood.packed import Cells, Exposures, Shifts, of_set
+from jaxrecal._likelihood.monte_carlo import Draws, simulated_shifts
+from jaxrecal._likelihood.packed import Cells, Exposures, Shifts, in_float32, of_sets
 from jaxrecal._observer.noise import Noise, Values
 from jaxrecal._observer.responses import Observer, decision_bounds, response_probabilities
 from jaxrecal._observer.rules import Rule
@@ -47,8 +50,8 @@ class Packed(NamedTuple):
 class Assigned(NamedTuple):
     """Each parameter set's values: for answering (with bounds `lo`, `hi`), and for exposure."""
 
-    test: dict[str, Float[Array, " set"]]
-    exposure: dict[str, Float[Array, " set"]]
+    test: dict[str, Float[Array, "set *batch"]]
+    exposure: dict[str, Float[Array, "set *batch"]]
 
 
 def assign(
@@ -65,81 +68,78 @@ def assign(
     return Assigned({name: test[name] for name in needed} | {"lo": lo, "hi": hi}, exposure)
 
 
-def _block(noise: Noise, cells: Cells, p: Values, shift: Array) -> Array:
-    probabilities = response_probabilities(noise, cells.soa + shift, cells.task, p)
+def _blocks(
+    noise: Noise, cells: Cells, test: Values, shift: Float[Array, "block node batch"]
+) -> Float[Array, "block node batch"]:
+    """Each block's relative log likelihood at each shift."""
+    p = {name: value[:, None, None, :] for name, value in of_sets(test, cells.set).items()}
+    task, soa, counts, scale = (x[..., None, :, None] for x in cells[1:])
+    probabilities = response_probabilities(noise, soa + shift[:, :, None], task, p)
     terms = (
-        cells.counts[i] * jnp.log(jnp.maximum(probability * cells.scale[i], 1e-30))
+        counts[:, i] * jnp.log(jnp.maximum(probability * scale[:, i], 1e-30))
         for i, probability in enumerate(probabilities)
     )
-    return jnp.sum(sum(terms))
+    return jnp.sum(sum(terms), axis=2)
 
 
-def _shifted_block(noise: Noise, cells: Cells, p: Values, shifts: Shifts) -> Array:
-    """`log E[P(block | shift)]` over the normal shift, in units `z` of its sd."""
-    dtype = shifts.mean.dtype
-    at = jax.vmap(lambda z: _block(noise, cells, p, shifts.mean + shifts.sd * z))
+def _shifted_blocks(noise: Noise, cells: Cells, test: Values, shifts: Shifts) -> Array:
+    """Each block's `log E[P(block | shift)]` over the normal shift, in units `z` of its sd."""
+    mean, sd = shifts.mean[:, None], shifts.sd[:, None]
+
+    def nodes(values: Any) -> np.ndarray:
+        return np.asarray(values, mean.dtype)[:, None]
+
+    def log_joint(z: Any) -> Array:
+        return _blocks(noise, cells, test, mean + sd * z) - z**2 / 2
+
     if shifts.extremes is not None:
-        least, greatest = (
-            (x - shifts.mean) / jnp.maximum(shifts.sd, 1e-6) for x in shifts.extremes
-        )
-        z = least + (greatest - least) * jnp.linspace(-1, 2, _BINS, dtype=dtype)
-        return logsumexp(at(z) - z**2 / 2) - logsumexp(-(z**2) / 2)
+        least, greatest = ((x[:, None] - mean) / jnp.maximum(sd, 1e-6) for x in shifts.extremes)
+        z = least + (greatest - least) * nodes(np.linspace(-1, 2, _BINS))
+        return logsumexp(log_joint(z), axis=1) - logsumexp(-(z**2) / 2, axis=1)
     # A parabola through three points finds the integrand, however far out the data put it.
     # Gauss-Hermite nodes are then laid there.
-    left, middle, right = at(jnp.array([-1.5, 0, 1.5], dtype))
-    precision = jnp.maximum(1 + (2 * middle - left - right) / 1.5**2, 0.5)
-    z = (right - left) / 3 / precision + _HERMITE_NODES.astype(dtype) * jax.lax.rsqrt(precision)
-    log_weights = np.log(_HERMITE_WEIGHTS / _HERMITE_WEIGHTS.sum()) + _HERMITE_NODES**2 / 2
-    return logsumexp(at(z) - z**2 / 2 + log_weights.astype(dtype)) - jnp.log(precision) / 2
-
-
-def answers(
-    noise: Noise, still: Cells, shifted: Cells, test: Values, shifts: Shifts | None
-) -> Array:
-    """The log likelihood less that of the observed proportions, for one parameter vector."""
-    zero = jnp.zeros((), still.soa.dtype)
-    total = jax.vmap(lambda c: _block(noise, c, of_set(test, c.set), zero))(still).sum()
-    if shifts is None:
-        return total
-    terms = jax.vmap(lambda c, s: _shifted_block(noise, c, of_set(test, c.set), s))(shifted, shifts)
-    return total + terms.sum()
+    left, middle, right = jnp.split(log_joint(nodes([-1.5, 0, 1.5])), 3, axis=1)
+    precision = jnp.maximum((2 * middle - left - right) / 1.5**2, 0.5)
+    z = (right - left) / 3 / precision + nodes(_HERMITE_NODES) * jax.lax.rsqrt(precision)
+    log_weights = nodes(np.log(_HERMITE_WEIGHTS / _HERMITE_WEIGHTS.sum()) + _HERMITE_NODES**2 / 2)
+    return logsumexp(log_joint(z) + log_weights, axis=1) - jnp.log(precision[:, 0]) / 2
 
 
 @partial(jax.jit, static_argnums=0)
 def batch_assign(observer: Observer, wiring: Wiring, free: Float[Array, "batch free"]) -> Assigned:
-    """Stage one, for a batch."""
-    return jax.vmap(partial(assign, observer, wiring))(free)
+    """Stage one."""
+    return jax.vmap(partial(assign, observer, wiring), out_axes=-1)(free)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def batch_shifts(
-    rule: Rule, runs: int | None, exposures: Exposures, values: Values, key: ArrayLike | None
-) -> Shifts:
-    """Stage two, for a batch: by `moments`, or with `runs` by `monte-carlo` on shared draws.
-
-    `key` may be a plain seed, which spares the host a call to make a key.
-    """
-    if runs is None or key is None:
-        return jax.vmap(partial(shift_moments, rule, exposures))(dict(values))
-    key = jnp.asarray(key)
-    if key.shape == () and key.dtype == np.uint32:
-        key = jax.random.key(key)
-    return jax.vmap(lambda v: simulated_shifts(rule, runs, exposures, v, key))(dict(values))
+@partial(jax.jit, static_argnums=0)
+def batch_shifts(rule: Rule, exposures: Exposures, values: Values, draws: Draws | None) -> Shifts:
+    """Stage two: by `moments`, or by `monte-carlo` on `draws`, which the batch shares."""
+    if draws is not None:
+        return jax.vmap(partial(simulated_shifts, rule, exposures, draws), -1, -1)(dict(values))
+    with jax.numpy_rank_promotion("allow"):
+        return shift_moments(rule, exposures, values)
 
 
 @partial(jax.jit, static_argnums=0)
 def batch_answers(
     noise: Noise, still: Cells, shifted: Cells, test: Values, shifts: Shifts | None
 ) -> Float[Array, " batch"]:
-    """Stage three, for a batch."""
-    return jax.vmap(partial(answers, noise, still, shifted))(test, shifts)
+    """Stage three: the log likelihood less that of the observed proportions."""
+    with jax.numpy_rank_promotion("allow"):
+        total = _blocks(noise, still, test, jnp.zeros((1, 1, 1), still.soa.dtype)).sum((0, 1))
+        if shifts is None:
+            return total
+        if shifts.extremes is not None:
+            # The simulation is in float32, so its hundred bins need no more.
+            shifted, test, shifts = in_float32((shifted, test, shifts))
+        return total + _shifted_blocks(noise, shifted, test, shifts).sum(0)
 
 
 def relative_log_likelihood(
-    observer: Observer, runs: int | None, packed: Packed, values: Assigned, key: ArrayLike | None
+    observer: Observer, packed: Packed, values: Assigned, draws: Draws | None
 ) -> Float[Array, " batch"]:
     """Stages two and three. Add the layout's `saturated` for the log likelihood."""
     shifts = None
     if observer.rule is not None and len(packed.exposures.adapter):
-        shifts = batch_shifts(observer.rule, runs, packed.exposures, values.exposure, key)
+        shifts = batch_shifts(observer.rule, packed.exposures, values.exposure, draws)
     return batch_answers(observer.noise, packed.still, packed.shifted, values.test, shifts)

@@ -11,6 +11,7 @@ from _multisensory.errors import InputError
 from jaxrecal._data.records import Block, Data
 from jaxrecal._likelihood.kernels import Packed, Wiring
 from jaxrecal._likelihood.model import Model, Stage
+from jaxrecal._likelihood.monte_carlo import Draws, draws_from_seed
 from jaxrecal._likelihood.packed import Cells, Exposures, as_precision, block_bucket, bucket, padded
 
 Source = str | float
@@ -47,6 +48,10 @@ class Layout:
         if dtype not in self._on_device:
             self._on_device[dtype] = as_precision(self.packed, dtype)
         return self._on_device[dtype]
+
+    def draws(self, runs: int | None, seed: int) -> Draws | None:
+        """The randomness of `monte-carlo` with this many runs. `moments` has none."""
+        return draws_from_seed(seed, runs, len(self.packed.exposures.set)) if runs else None
 
     def scatter(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Parameter vectors to start from: plausible ones, and some from far into the ramps.

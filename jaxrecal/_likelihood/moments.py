@@ -10,22 +10,24 @@ The recursion is crossed in a few steps of many trials each. A step is exact whe
 however many trials it spans, so long exposures cannot make it unstable.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jaxrecal._likelihood.packed import Exposures, Shifts, of_set
+from jaxrecal._likelihood.packed import Exposures, Shifts, of_sets
 from jaxrecal._likelihood.quadrature import (
-    look_up,
+    find_rows,
+    leading,
     noise_nodes,
     noise_scale,
     panel_edges,
     reach,
-    smooth,
+    smoothed,
+    tabulate,
 )
 from jaxrecal._observer.noise import Values
 from jaxrecal._observer.rules import Rule
@@ -45,39 +47,70 @@ def _breaks(rule: Rule, p: Values) -> list[Array]:
     return [] if rule.breaks is None else list(rule.breaks(p))
 
 
-def _from_table(table: Array, adapter: Array, p: Values) -> Callable[[Array], _Local]:
-    def local(shift: Array) -> _Local:
-        u = look_up(table, adapter + p["bias"] + shift, p)
+class _Field(NamedTuple):
+    """`_Local` at any shift, in two parts.
+
+    What `fetch` returns is carried from one step to the next. XLA then stores it, and does not
+    repeat its scattered reads inside every expression that uses it.
+    """
+
+    fetch: Callable[[Array], Any]
+    local: Callable[[Any, Array], _Local]
+
+
+def _of_measurement(rule: Rule, exposures: Exposures, values: Values) -> _Field:
+    """For an update of the measurement alone, one table serves every session and every step."""
+
+    def functions(m: Array) -> list[Array]:
+        return [u := rule(m, 0.0, values), u**2]
+
+    edges = panel_edges(rule, reach(exposures.adapter, values), _breaks(rule, values), values)
+    table, p = tabulate(functions, edges, values), of_sets(values, exposures.set)
+    start = exposures.adapter[:, None] + p["bias"]
+
+    def local(rows: Any, shift: Array) -> _Local:
+        u, square = smoothed(rows, start + shift, p)
         # The h'' term is of the order of a^2, against a for the pull toward the mean.
-        return _Local(u.value, u.slope, u.curvature, u.square - u.value**2, jnp.zeros_like(shift))
+        return _Local(*u, square.value - u.value**2, jnp.zeros_like(shift))
 
-    return local
+    return _Field(lambda shift: find_rows(table, exposures.set, start + shift), local)
 
 
-def _from_quadrature(
-    rule: Rule, limit: Array, adapter: Array, p: Values
-) -> Callable[[Array], _Local]:
-    def moments(shift: Array) -> tuple[Array, Array]:
+def _linear(rule: Rule, exposures: Exposures, values: Values) -> _Field:
+    """For `u = offset + gain * shift`, five expectations at the adapter give g and h everywhere."""
+
+    def functions(raw: Array) -> list[Array]:
+        offset, gain = jax.jvp(lambda s: rule(raw + values["bias"] + s, s, values), (0 * raw,), (1 + 0 * raw,))
+        return [offset, gain, offset**2, offset * gain, gain**2]
+
+    p = of_sets(values, exposures.set)
+    table = tabulate(functions, panel_edges(rule, reach(exposures.adapter, values), [], values), values)
+    adapter = exposures.adapter[:, None] + 0 * p["bias"]
+    g0, g1, *products = (f.value for f in smoothed(find_rows(table, exposures.set, adapter), adapter, p))
+    h0, h1, h2 = products[0] - g0**2, 2 * (products[1] - g0 * g1), 2 * (products[2] - g1**2)
+    return _Field(
+        lambda _: None, lambda _, s: _Local(g0 + g1 * s, g1, jnp.zeros_like(s), h0 + s * (h1 + s * h2 / 2), h2)
+    )
+
+
+def _general(rule: Rule, exposures: Exposures, values: Values) -> _Field:
+    """Any other update is integrated afresh at each step, at three nearby shifts."""
+    p, adapter = of_sets(values, exposures.set), exposures.adapter[:, None]
+    step, limit = 0.1 * noise_scale(p), reach(exposures.adapter, p)
+
+    def local(_: Any, centre: Array) -> _Local:
+        shift = centre + step * leading([-1, 0, 1], centre)
         offset = p["bias"] + shift
         breaks = [adapter - 4 * p["tau_v"], adapter, adapter + 4 * p["tau_a"]]
         breaks += [point - offset for point in _breaks(rule, p)]
-        nodes, weights = noise_nodes(panel_edges(rule, limit, breaks, p), adapter, p)
+        nodes, weights = noise_nodes(panel_edges(rule, limit[None], breaks, p), adapter, p)
         u = rule(nodes + offset, shift, p)
-        g = jnp.sum(weights * u)
-        return g, jnp.sum(weights * u**2) - g**2
-
-    step = noise_scale(p) * (4 if rule.linear else 0.1)
-
-    def parabolas(shift: Array) -> tuple[_Local, Array]:
-        g, h = jax.vmap(moments)(shift + step * jnp.array([-1, 0, 1], step.dtype))
-        g1, h1 = ((v[2] - v[0]) / (2 * step) for v in (g, h))
+        g = jnp.sum(weights * u, axis=(0, 1))
+        h = jnp.sum(weights * u**2, axis=(0, 1)) - g**2
         g2, h2 = ((v[2] - 2 * v[1] + v[0]) / step**2 for v in (g, h))
-        return _Local(g[1], g1, g2, h[1], h2), h1
+        return _Local(g[1], (g[2] - g[0]) / (2 * step), g2, h[1], h2)
 
-    if not rule.linear:
-        return lambda shift: parabolas(shift)[0]
-    at, h1 = parabolas(jnp.zeros_like(adapter))
-    return lambda s: _Local(at.g + at.g1 * s, at.g1, 0 * s, at.h + s * (h1 + s * at.h2 / 2), at.h2)
+    return _Field(lambda _: None, local)
 
 
 def _growth(z: Array) -> Array:
@@ -93,14 +126,18 @@ def _log_ratio(x: Array) -> Array:
     return (6 + 3 * x) / (6 + x * (6 + x))
 
 
-def _integrate(
-    local: Callable[[Array], _Local], adapter: Array, trials: Array, steps: int, p: Values
-) -> tuple[Array, Array]:
+def shift_moments(
+    rule: Rule, exposures: Exposures, values: Mapping[str, Float[Array, "set batch"]]
+) -> Shifts:
+    """The shift's distribution after each exposure."""
+    form = _linear if rule.linear else _general if rule.reads_shift else _of_measurement
+    field = form(rule, exposures, values)
+    p, adapter = of_sets(values, exposures.set), exposures.adapter[:, None]
     a, scale = p["learning_rate"], noise_scale(p)
 
-    def step(state: tuple[Array, ...], steps_left: Array) -> tuple[tuple[Array, ...], None]:
-        mean, var, remaining, span, rate_before, source_before = state
-        u = local(mean)
+    def step(state: tuple[Any, ...], steps_left: Array) -> tuple[tuple[Any, ...], None]:
+        mean, var, remaining, span, rate_before, source_before, fetched = state
+        u = field.local(fetched, mean)
         gain = a * u.g1
 
         # The variance finishes the step that the mean has just taken, knowing both its ends.
@@ -120,34 +157,10 @@ def _integrate(
         move = drift * span * _log_ratio(gain) * _growth(z)
         bend = span * a * u.g2 * move / (2 * jnp.sqrt(9 + z**2))
         mean += move * (1 + bend / jnp.sqrt(1 + bend**2))
-        return (mean, var, remaining - span, span, rate, source), None
+        return (mean, var, remaining - span, span, rate, source, field.fetch(mean)), None
 
-    zero = jnp.zeros_like(adapter)
-    start: tuple[Array, ...] = (zero, zero, trials, zero, zero, zero)
-    (mean, var, *_), _ = jax.lax.scan(step, start, jnp.arange(steps, -1, -1, dtype=zero.dtype))
-    return mean, var
-
-
-def shift_moments(
-    rule: Rule, exposures: Exposures, values: dict[str, Float[Array, " set"]]
-) -> Shifts:
-    """The shift's distribution after each exposure."""
+    zero = jnp.zeros_like(adapter + a)
+    start: tuple[Any, ...] = (zero, zero, zero + exposures.trials[:, None], zero, zero, zero, field.fetch(zero))
     steps = round(12 * (exposures.longest / 250) ** 0.5)
-    limits = jax.vmap(reach, (None, 0))(exposures.adapter, values)
-
-    def tabulate(limit: Array, p: Values) -> Array:
-        edges = panel_edges(rule, limit, _breaks(rule, p), p)
-        return smooth(lambda m: rule(m, 0.0, p), edges, p)
-
-    tables = None if rule.reads_shift else jax.vmap(tabulate)(limits, values)
-
-    def one(adapter: Array, trials: Array, index: Array) -> tuple[Array, Array]:
-        p, limit, table = of_set((values, limits, tables), index)
-        if table is None:
-            local = _from_quadrature(rule, limit, adapter, p)
-        else:
-            local = _from_table(table, adapter, p)
-        return _integrate(local, adapter, trials, steps, p)
-
-    mean, var = jax.vmap(one)(exposures.adapter, exposures.trials, exposures.set)
+    (mean, var, *_), _ = jax.lax.scan(step, start, jnp.arange(steps, -1, -1, dtype=zero.dtype))
     return Shifts.from_variance(mean, var)

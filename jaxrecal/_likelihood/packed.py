@@ -1,9 +1,9 @@
 """The padded arrays that the kernels take. Data are arguments, so they cause no compilation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,9 +36,14 @@ def as_precision(tree: Tree, dtype: Any, put: Callable[[Any], Any] = jax.device_
     return put(jax.tree.map(lambda x: x.astype(dtype if x.dtype.kind == "f" else np.int32), tree))
 
 
-def of_set(tree: Tree, index: Array) -> Tree:
-    """One parameter set's entry of every array. A lone set is shared, not copied per block."""
-    return jax.tree.map(lambda x: x[0] if len(x) == 1 else x[index], tree)
+def in_float32(tree: Tree) -> Tree:
+    """The tree with its floats in single precision."""
+    return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
+
+
+def of_sets(tree: Tree, sets: Array) -> Tree:
+    """Arrays of (..., set, batch) as (..., block, batch). A lone set is left to broadcast."""
+    return jax.tree.map(lambda x: x if x.shape[-2] == 1 else x[..., sets, :], tree)
 
 
 class Cells(NamedTuple):
@@ -73,13 +78,15 @@ class Cells(NamedTuple):
         return -float(np.sum(np.asarray(self.counts) * np.log(np.asarray(self.scale))))
 
 
-class Exposures(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Exposures:
     """Exposure phases. `longest` is a size bucket that holds every one's number of trials."""
 
     set: Int[Array, " block"]
     adapter: Float[Array, " block"]
     trials: Float[Array, " block"]
-    longest: int = eqx.field(static=True)
+    longest: int = field(metadata={"static": True})
 
     @classmethod
     def pack(cls, adapters: Any, trials: Any, sets: Any) -> Self:
@@ -94,8 +101,8 @@ class Exposures(eqx.Module):
 class Shifts(NamedTuple):
     """The shift after each exposure. `monte-carlo` adds its least and greatest run."""
 
-    mean: Float[Array, " block"]
-    sd: Float[Array, " block"]
+    mean: Float[Array, "block *batch"]
+    sd: Float[Array, "block *batch"]
     extremes: tuple[Array, Array] | None = None
 
     @classmethod

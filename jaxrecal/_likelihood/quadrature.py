@@ -3,10 +3,13 @@
 A function is taken as quadratic on each panel, through three Gauss-Legendre nodes, and that
 quadratic is integrated against the exponentials exactly. Panels therefore need to resolve only the
 function, not the noise, and a jump or kink costs nothing when an edge is put on it.
+
+Panels run along the first axis. Parameters broadcast against the last axes, as `kernels` explains.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +17,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from jaxrecal._likelihood.packed import of_sets
 from jaxrecal._observer.noise import Values
 from jaxrecal._observer.rules import Rule
 
@@ -34,21 +38,34 @@ def reach(adapters: Array, p: Values) -> Array:
     return jax.lax.stop_gradient(centre + _REACH_IN_TAUS * jnp.maximum(p["tau_a"], p["tau_v"]))
 
 
+def leading(values: Any, like: Array) -> np.ndarray:
+    """Constants along a new axis in front of those of `like`."""
+    return np.asarray(values, like.dtype).reshape(-1, *[1] * like.ndim)
+
+
 def panel_edges(rule: Rule, limit: Array, breaks: Sequence[Array], p: Values) -> Array:
     """Sorted edges past `-limit` and `limit`, with an edge on every break.
 
     Panels widen slowly out to 36 of the rule's scales, and one more on each side takes the rest.
     """
-    spread = np.append(6 * np.sinh(np.linspace(0, np.arcsinh(4), rule.panels - 1)), 36)
-    spread = np.concatenate([-spread[[-1]], -spread[:0:-1], spread, spread[[-1]]]).astype(
-        limit.dtype
-    )
-    ends = np.zeros_like(spread)
-    ends[[0, -1]] = -1, 1
-    edges = spread * jnp.where(spread < 0, *rule.scales(p)) + ends * limit
-    for point in breaks:
-        below, above = jnp.append(edges[0], edges), jnp.append(edges, edges[-1])
-        edges = jnp.where(point < below, below, jnp.where(point < above, point, above))
+    limit, *points = jnp.broadcast_arrays(limit, *breaks)
+    for i, j in combinations(range(len(points)), 2):
+        points[i], points[j] = jnp.minimum(points[i], points[j]), jnp.maximum(points[i], points[j])
+    side = np.append(6 * np.sinh(np.linspace(0, np.arcsinh(4), rule.panels - 1)), [36, 36])
+    spread = np.concatenate([-side[:0:-1], side])
+    ends = np.concatenate([[-1], np.zeros(len(spread) - 2), [1]])
+    below, above = rule.scales(p)
+
+    def delayed(by: int) -> Array:
+        margins = (by, len(points) - by)
+        multiple = leading(np.pad(spread, margins), limit)
+        beyond = leading(np.pad(ends, margins, constant_values=(-1e9, 1e9)), limit)
+        return multiple * jnp.where(multiple < 0, below, above) + beyond * limit
+
+    # Merges two sorted lists elementwise, which is far cheaper than a sort.
+    edges = delayed(0)
+    for count, point in enumerate(points, 1):
+        edges = jnp.minimum(edges, jnp.maximum(delayed(count), point))
     return edges
 
 
@@ -65,78 +82,77 @@ def _power_integrals(z: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def noise_nodes(
-    edges: Float[Array, " edge"], centre: Array, p: Values
-) -> tuple[Float[Array, "3 panel"], Float[Array, "3 panel"]]:
+    edges: Float[Array, "edge ..."], centre: Array, p: Values
+) -> tuple[Float[Array, "3 panel ..."], Float[Array, "3 panel ..."]]:
     """Nodes and weights for `E[f(centre + e)]`. One of the edges must be `centre`."""
     late = edges[1:] > centre
     near, far = jnp.where(late, edges[:-1], edges[1:]), jnp.where(late, edges[1:], edges[:-1])
-    tau = jnp.where(late, p["tau_a"], -p["tau_v"])
-    _, *integrals = _power_integrals((far - near) / tau)
-    mass = jnp.abs(tau) / (p["tau_a"] + p["tau_v"]) * jnp.exp((centre - near) / tau)
-    weights = [mass * sum(_TO_POWERS[k][i] * integrals[k] for k in range(3)) for i in range(3)]
-    return jnp.stack([near + (far - near) * r for r in _NODES.tolist()]), jnp.stack(weights)
+    rate = jnp.where(late, 1 / p["tau_a"], -1 / p["tau_v"])
+    _, *integrals = _power_integrals((far - near) * rate)
+    share = jnp.where(late, p["tau_a"], p["tau_v"]) * (1 / (p["tau_a"] + p["tau_v"]))
+    weights = sum(leading(row, near) * x for row, x in zip(_TO_POWERS, integrals, strict=True))
+    return near + (far - near) * leading(_NODES, near), weights * share * jnp.exp((centre - near) * rate)
+
+
+class Table(NamedTuple):
+    """Functions on panels: for each, its quadratic and what the panels above and below add."""
+
+    start: Array
+    width: Array
+    functions: list[tuple[Array, Array, Array, Array, Array]]
 
 
 class Smoothed(NamedTuple):
-    """`E[f(x + e)]` with its first two derivatives in x, and `E[f(x + e)^2]`."""
+    """`E[f(x + e)]`, and its first two derivatives in x."""
 
     value: Array
     slope: Array
     curvature: Array
-    square: Array
 
 
-def smooth(
-    f: Callable[[Array], Array], edges: Float[Array, " edge"], p: Values
-) -> Float[Array, "panel 12"]:
-    """Tabulate `f` and `f^2` for `look_up`.
+def tabulate(
+    f: Callable[[Array], Sequence[Array]], edges: Float[Array, "edge set batch"], p: Values
+) -> Table:
+    """Prepare the functions that `f` returns, so that `smoothed` can be had at any point."""
+    start, width = edges[:-1], edges[1:] - edges[:-1]
+    decay_up, *up = _power_integrals(width / p["tau_a"])
+    decay_down, *down = _power_integrals(width / p["tau_v"])
+    quadratics = [
+        [a * v[0] + b * v[1] + c * v[2] for a, b, c in _TO_POWERS]
+        for v in f(start + width * leading(_NODES, start))
+    ]
+    upward = [c0 * up[0] + c1 * up[1] + c2 * up[2] for c0, c1, c2 in quadratics]
+    downward = [(c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2] for c0, c1, c2 in quadratics]
 
-    A row holds the panel's start and width and, for each of the two, its quadratic and what all
-    the panels above and below contribute at this panel's edges.
-    """
-    start, width = edges[:-1], jnp.diff(edges)
-    values = f(start[None] + width[None] * _NODES.astype(edges.dtype)[:, None])
-    _, *up = _power_integrals(width / p["tau_a"])
-    _, *down = _power_integrals(width / p["tau_v"])
-    other, own = np.indices((start.size, start.size))
-    gap = jnp.where(
-        other > own,
-        (edges[None, 1:] - start[:, None]) * (1 / p["tau_a"]),
-        (edges[1:, None] - start[None, :]) * (1 / p["tau_v"]),
-    )
-    carried = jnp.exp(jnp.where(other == own, 0, gap))
-    columns = [start, width]
-    for v in (values, values**2):
-        c0, c1, c2 = (a * v[0] + b * v[1] + c * v[2] for a, b, c in _TO_POWERS)
-        upward = c0 * up[0] + c1 * up[1] + c2 * up[2]
-        downward = (c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2]
-        above = jnp.sum(jnp.where(other > own, carried * upward[:, None], 0), axis=0)
-        below = jnp.sum(jnp.where(other < own, carried * downward[:, None], 0), axis=0)
-        columns += [c0, c1, c2, above, below]
-    return jnp.stack(columns, axis=1)
+    def carry(beyond: list[Array], panel: Any) -> tuple[list[Array], list[Array]]:
+        return [own + panel[1] * rest for own, rest in zip(panel[0], beyond, strict=True)], beyond
+
+    nothing = [jnp.zeros_like(x[0]) for x in upward]
+    _, above = jax.lax.scan(carry, nothing, (upward, decay_up), reverse=True)
+    _, below = jax.lax.scan(carry, nothing, (downward, decay_down))
+    return Table(start, width, [(c0, c1, c2, a, b) for (c0, c1, c2), a, b in zip(quadratics, above, below, strict=True)])
 
 
-def look_up(table: Float[Array, "panel 12"], x: Array, p: Values) -> Smoothed:
-    """The smoothed function at the scalar `x`: exact for the tabulated quadratics."""
-    panel = jnp.sum(table[1:, 0] <= x, dtype=jnp.int32)
-    start, width, *row = table.at[panel].get(mode="promise_in_bounds")
-    t = jnp.clip((x - start) / jnp.maximum(width, 1e-6), 0, 1)
+def find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Table:
+    """The table's entries for the panel that holds each `x`."""
+    _, count, batch = table.start.shape
+    panel = jnp.sum(of_sets(table.start, sets)[1:] <= x, axis=0, dtype=jnp.int32)
+    place = (panel * count + sets[:, None]) * batch + np.arange(batch, dtype=np.int32)
+    options: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    return jax.tree.map(lambda column: column.ravel().at[place].get(**options), table)
+
+
+def smoothed(rows: Table, x: Array, p: Values) -> list[Smoothed]:
+    """Each function at `x`, from `find_rows`: exact for the tabulated quadratics."""
+    t = jnp.clip((x - rows.start) / jnp.maximum(rows.width, 1e-6), 0, 1)
     tau_a, tau_v = p["tau_a"], p["tau_v"]
-    left_up, *up = _power_integrals((1 - t) * width / tau_a)
-    left_down, *down = _power_integrals(t * width / tau_v)
-
-    def one_sided(c0: Array, c1: Array, c2: Array, above: Array, below: Array) -> tuple[Array, ...]:
+    left_up, *up = _power_integrals((1 - t) * rows.width / tau_a)
+    left_down, *down = _power_integrals(t * rows.width / tau_v)
+    share, found = 1 / (tau_a + tau_v), []
+    for c0, c1, c2, above, below in rows.functions:
         here, slope = c0 + t * (c1 + t * c2), c1 + 2 * t * c2
         late = here * up[0] + (1 - t) * (slope * up[1] + (1 - t) * c2 * up[2]) + left_up * above
         early = here * down[0] - t * (slope * down[1] - t * c2 * down[2]) + left_down * below
-        return here, late, early
-
-    here, late, early = one_sided(*row[:5])
-    _, late_square, early_square = one_sided(*row[5:])
-    share = 1 / (tau_a + tau_v)
-    return Smoothed(
-        (tau_a * late + tau_v * early) * share,
-        (late - early) * share,
-        ((late - here) / tau_a + (early - here) / tau_v) * share,
-        (tau_a * late_square + tau_v * early_square) * share,
-    )
+        curvature = (late - here) / tau_a + (early - here) / tau_v
+        found.append(Smoothed((tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share))
+    return found

@@ -32,7 +32,7 @@ def _decay(e: Array, p: Values) -> Array:
 
 def noise_density(e: Array, p: Values) -> Array:
     """The density, per ms, of `e = tau_a*E1 - tau_v*E2` with E1 and E2 standard exponentials."""
-    return _decay(e, p) / (p["tau_a"] + p["tau_v"])
+    return _decay(e, p) * (1 / (p["tau_a"] + p["tau_v"]))
 
 
 def _exponential_tail(e: Array, p: Values) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrecal._data.records import TASKS
@@ -38,22 +39,14 @@ class Observer:
 def rising_root(f: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """The root of a rising elementwise function, by bisection and a last linear interpolation."""
 
-    def halve(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        low, high, f_low, f_high = state
-        middle = (low + high) / 2
-        value = f(middle)
-        above = value > 0
-        return (
-            jnp.where(above, low, middle),
-            jnp.where(above, middle, high),
-            jnp.where(above, f_low, value),
-            jnp.where(above, value, f_high),
-        )
+    def halve(i: Array, start: Array) -> Array:
+        middle = start + (high - low) * jnp.exp2(-i.astype(start.dtype))
+        return jnp.where(f(middle) > 0, start, middle)
 
-    # An end that is never replaced keeps its placeholder, and the root is then at that end.
-    tiny = jnp.full_like(low, 1e-30)
-    low, high, f_low, f_high = jax.lax.fori_loop(0, _BISECTIONS, halve, (low, high, -tiny, tiny))
-    return low + (high - low) * (f_low / (f_low - f_high))
+    start = jax.lax.fori_loop(np.int32(1), np.int32(_BISECTIONS + 1), halve, low)
+    width = (high - low) / 2**_BISECTIONS
+    before, after = jax.vmap(lambda side: f(start + side * width))(np.arange(2, dtype=low.dtype))
+    return start + width * jnp.clip(-before / jnp.maximum(after - before, 1e-30), 0, 1)
 
 
 def _percept_bounds(percept: Percept, p: Values) -> tuple[Array, Array]:

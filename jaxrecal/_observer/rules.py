@@ -18,7 +18,7 @@ class Rule:
 
     Attributes:
         update: `update(measurement, p)` or `update(measurement, shift, p)`, elementwise in
-            `jax.numpy`, where `p` maps parameter names to scalars. The first form is faster.
+            `jax.numpy`, where `p` maps parameter names to values. The first form is faster.
         breaks: `breaks(p)` lists the measurements at which the update jumps or has a kink.
         scales: `scales(p)` gives the distances, in ms, over which the update changes shape below
             and above zero. Beyond 36 of them it is taken to be a quadratic.
@@ -75,7 +75,7 @@ CAUSAL = Rule(_causal, breaks=percept_kinks, scales=_taus, panels=16, tabulate=T
 CAUSAL_UPDATE = Rule(_causal_update, scales=_taus, panels=20, linear=True)
 CONTINGENT = Rule(_contingent, scales=_taus, panels=20, linear=True)
 CONTINGENT_MIRRORED = Rule(
-    _contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=20, linear=True
+    _contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=32, linear=True
 )
 # The update and its square are quadratic between the jumps, so one panel is exact.
 CORRECTION = Rule(_correction, breaks=lambda p: [-p["criterion"], p["criterion"]], panels=1)
