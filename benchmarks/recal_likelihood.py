@@ -22,7 +22,9 @@ def numba_shifts(starts, noise, table, scale):
         own = shifts[session]
         for trial in range(noise.shape[0]):
             for run in range(noise.shape[1]):
-                place = (starts[session] + own[run] + noise[trial, run]) * scale + np.float32(TABLE / 2)
+                place = (starts[session] + own[run] + noise[trial, run]) * scale + np.float32(
+                    TABLE / 2
+                )
                 own[run] += table[np.uint32(min(max(place, np.float32(0)), np.float32(TABLE - 1)))]
     return shifts
 
@@ -36,7 +38,9 @@ def numba_likelihood(data):
     def shifts(p):
         table = (p["learning_rate"] * (baseline.percept(grid, p) - grid)).astype(np.float32)
         noise = np.float32(p["tau_a"]) * e1 - np.float32(p["tau_v"]) * e2
-        return numba_shifts((adapters + p["bias"]).astype(np.float32), noise, table, np.float32((TABLE - 1) / 4000))
+        return numba_shifts(
+            (adapters + p["bias"]).astype(np.float32), noise, table, np.float32((TABLE - 1) / 4000)
+        )
 
     return shifts, lambda p: baseline.given_shifts(p, data, shifts(p))
 
@@ -44,7 +48,9 @@ def numba_likelihood(data):
 def main():
     model = jr.model("causal-specific")
     data = jr.read_trials(jr.simulate(model, PARAMS))["1"]
-    batch = {k: np.asarray(v, float) for k, v in model.sample_prior(jax.random.key(0), 8192).items()}
+    batch = {
+        k: np.asarray(v, float) for k, v in model.sample_prior(jax.random.key(0), 8192).items()
+    }
     few, seeds = {k: v[:64] for k, v in batch.items()}, count(1)
     kernel, whole = numba_likelihood(data)
     assert abs(whole(PARAMS) - jr.log_likelihood(model, PARAMS, data)) < 1
@@ -61,7 +67,11 @@ def main():
         ("monte-carlo, fresh seed", best_seconds(lambda: simulated(PARAMS, next(seeds))), 30),
         ("monte-carlo, per set of 64", best_seconds(lambda: simulated(few, 0)) / 64, None),
         ("moments, one set", best_seconds(lambda: jr.log_likelihood(model, PARAMS, data)), 2000),
-        ("moments, per set of 8,192", best_seconds(lambda: jr.log_likelihood(model, batch, data)) / 8192, 10_000),
+        (
+            "moments, per set of 8,192",
+            best_seconds(lambda: jr.log_likelihood(model, batch, data)) / 8192,
+            10_000,
+        ),
     ]
     print(f"On {device_name()}")
     for name, seconds, target in rows:

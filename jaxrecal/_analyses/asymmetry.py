@@ -28,7 +28,9 @@ _MOST_COUNTS = 2**19
 
 def _log_likelihoods(observer: Observer, packed: Packed, counts: Array, free: Array) -> Array:
     test = batch_assign(observer, packed.wiring, free).test
-    return batch_answers(observer.noise, packed.still._replace(counts=counts), packed.shifted, test, None)
+    return batch_answers(
+        observer.noise, packed.still._replace(counts=counts), packed.shifted, test, None
+    )
 
 
 @partial(jax.jit, static_argnums=0)

@@ -56,7 +56,7 @@ def climb(
     """
     count, size = starts.shape
     points, best = starts.copy(), np.fmax(values(starts), -np.inf)
-    padding = ((0, 0), (0, bucket(size, 10) - size))
+    padding = ((0, 0), (0, bucket(size, 20) - size))
     shapes = jax.eval_shape(jax.vmap(_LBFGS.init), np.pad(points, padding))
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     stalls, forget = np.zeros(count, int), np.zeros(count, bool)

@@ -66,7 +66,7 @@ def reference_fit(data: Data) -> Forward:
     key = digest(data)
     if (found := _references.get(key)) is None:
         target, rng = Target(layout(_REFERENCE, data)), np.random.default_rng(0)
-        mode = find_modes(target, rng, starts=4)
+        mode = find_modes(target, rng)
         z = rng.multivariate_normal(mode.centres[0], mode.scatters[0], 511, method="cholesky")
         found = Forward(target.layout, target(np.vstack([mode.centres[:1], z])).parameters)
         _references[key] = found

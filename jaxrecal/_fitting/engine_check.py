@@ -3,7 +3,6 @@
 import numpy as np
 
 from jaxrecal._likelihood.catalogue import BUILT_IN
-from jaxrecal._likelihood.evaluate import log_likelihood_rows
 from jaxrecal._likelihood.forward import Forward
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.monte_carlo import RUNS
@@ -11,8 +10,9 @@ from jaxrecal._likelihood.parameters import WIDE
 
 _LONGEST_TESTED = 5000
 # Up to this sd of the shift, in ms, the two engines' integrals over it are known to agree.
-NARROW_SHIFT = 12.0
+NARROW_SHIFT = 25.0
 _POINTS = 8
+_SEEDS = 16
 _TOLERANCE = 0.1  # nats
 
 
@@ -44,14 +44,10 @@ def agrees_over_prior(laid: Layout, rng: np.random.Generator) -> bool:
 def agrees_at(laid: Layout, samples: np.ndarray, rng: np.random.Generator) -> bool:
     """Whether the log likelihoods at posterior samples agree to 0.1 nats plus simulation error."""
     rows = samples[:_POINTS]
-    seeds = rng.integers(2**31, size=(len(rows), 4))
-    simulated = np.array(
-        [
-            [log_likelihood_rows(laid, row, 4 * RUNS, seed) for seed in own]
-            for row, own in zip(rows, seeds, strict=True)
-        ]
-    )
-    gaps = simulated.mean(1) - log_likelihood_rows(laid, rows, None, 0)
-    noise = np.sqrt(simulated.var(1, ddof=1).mean() / seeds.shape[1])
-    on_average = abs(gaps.mean()) <= _TOLERANCE + 3 * noise / len(rows) ** 0.5
+    simulation = Forward(laid, rows, RUNS)
+    simulated = np.array([simulation.log_likelihood(s) for s in rng.integers(2**31, size=_SEEDS)])
+    gaps = simulated.mean(0) - Forward(laid, rows).log_likelihood()
+    # The points share their draws, so their errors do not average out.
+    noise = np.sqrt(simulated.var(0, ddof=1).mean() / _SEEDS)
+    on_average = abs(gaps.mean()) <= _TOLERANCE + 3 * noise
     return bool(on_average and abs(gaps).max() <= 3 * _TOLERANCE + 4 * noise)

@@ -15,7 +15,7 @@ from jaxrecal._fitting.climb import (
 from jaxrecal._fitting.mixture import Mixture
 from jaxrecal._fitting.target import Target
 
-_CANDIDATES = 256
+_CANDIDATES = 32  # for each start
 # A mode this many nats below the best is still given to the sampler, as it may be broad.
 _WORTH_KEEPING = 12.0
 
@@ -27,7 +27,7 @@ def _normal_at(density: Batched, point: np.ndarray, unit: np.ndarray) -> np.ndar
     return covariance(curvature(density, point, steps), widest=1.0)
 
 
-def find_modes(target: Target, rng: np.random.Generator, *, starts: int = 8) -> Mixture:
+def find_modes(target: Target, rng: np.random.Generator) -> Mixture:
     """A component for each distinct mode, best first, all with equal shares.
 
     A short climb finds the posterior's rough shape, and a second one finishes in coordinates in
@@ -48,7 +48,9 @@ def find_modes(target: Target, rng: np.random.Generator, *, starts: int = 8) -> 
         )
         return found._replace(points=found.points @ basis.T)
 
-    candidates = target.scatter(rng, _CANDIDATES)
+    # As many starts as one call can hold the gradients of.
+    starts = int(np.clip(target.piece // (2 * target.size), 4 if target.size > 12 else 7, 10))
+    candidates = target.scatter(rng, _CANDIDATES * starts)
     unit = np.minimum(np.subtract(*np.quantile(candidates, [0.75, 0.25], axis=0)), 1)
     rough = climb_in(np.diag(unit), candidates[best_of_lots(density(candidates), starts)], 10)
     shape = _normal_at(density, rough.points[rough.values.argmax()], unit)

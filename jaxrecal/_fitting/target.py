@@ -107,7 +107,7 @@ class Target:
 
     def __post_init__(self) -> None:
         laid, model = self.layout, self.layout.model
-        self.size = len(laid.names)
+        self.size, self.piece = len(laid.names), piece_for(laid, self.runs)
         self.bounds = model.prior_bounds(laid.names)
         rows = np.vstack([self.bounds, np.tile(_UNUSED, (laid.width - self.size, 1))])
         soas = [abs(np.nan_to_num(b.adapter_soa)) + abs(b.soa).max() for b in laid.data.blocks]
@@ -155,7 +155,7 @@ class Target:
         self.evaluations += len(z)
         rows = np.column_stack([widen(laid, z, np.float32), seeds.astype(np.float32)])
         with jax.enable_x64(False):
-            free, log_prior, relative = in_pieces(piece, rows, piece_for(laid, self.runs))
+            free, log_prior, relative = in_pieces(piece, rows, self.piece)
         log_likelihood = (
             np.where(np.isnan(relative), -np.inf, relative.astype(float)) + laid.saturated
         )

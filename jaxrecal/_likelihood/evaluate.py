@@ -70,9 +70,13 @@ def widen(layout: Layout, rows: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=0)
-def fused_log_likelihood(observer: Observer, packed: Packed, free: Array, draws: Draws | None) -> Array:
+def fused_log_likelihood(
+    observer: Observer, packed: Packed, free: Array, draws: Draws | None
+) -> Array:
     """The relative log likelihood of a batch, as one compiled call."""
-    return relative_log_likelihood(observer, packed, batch_assign(observer, packed.wiring, free), draws)
+    return relative_log_likelihood(
+        observer, packed, batch_assign(observer, packed.wiring, free), draws
+    )
 
 
 def _over_rows(layout: Layout, runs: int | None, f: Callable[..., Any], rows: np.ndarray) -> Any:

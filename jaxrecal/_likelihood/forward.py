@@ -10,7 +10,12 @@ from jaxtyping import Float, Int
 
 from jaxrecal._likelihood.batches import in_pieces, piece_for
 from jaxrecal._likelihood.evaluate import ShiftDistribution, widen
-from jaxrecal._likelihood.kernels import Assigned, batch_assign, batch_shifts
+from jaxrecal._likelihood.kernels import (
+    Assigned,
+    batch_assign,
+    batch_shifts,
+    relative_log_likelihood,
+)
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.packed import Exposures, padded
 from jaxrecal._observer.noise import Noise
@@ -95,6 +100,17 @@ class Forward:
             trials = [blocks[i].exposure_trials for i in exposed]
             mean[:, exposed], sd[:, exposed] = self.shifts(exposed, adapters, trials)
         return ShiftDistribution(mean, sd)
+
+    def log_likelihood(self, seed: int = 0) -> Float[np.ndarray, " draw"]:
+        """The log likelihood of each row."""
+        laid = self.layout
+
+        def f(draws: np.ndarray) -> Any:
+            values = jax.tree.map(lambda value: value[draws].T, self.values)
+            packed, noise = laid.arrays(np.float32), laid.draws(self.runs, seed)
+            return relative_log_likelihood(laid.model.observer, packed, values, noise)
+
+        return self._batched(f, np.arange(len(self.rows)), self.runs).astype(float) + laid.saturated
 
     def probabilities(
         self, cells: FlatCells, shift: Float[np.ndarray, "draw block"]

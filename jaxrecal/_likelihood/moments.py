@@ -80,16 +80,23 @@ def _linear(rule: Rule, exposures: Exposures, values: Values) -> _Field:
     """For `u = offset + gain * shift`, five expectations at the adapter give g and h everywhere."""
 
     def functions(raw: Array) -> list[Array]:
-        offset, gain = jax.jvp(lambda s: rule(raw + values["bias"] + s, s, values), (0 * raw,), (1 + 0 * raw,))
+        offset, gain = jax.jvp(
+            lambda s: rule(raw + values["bias"] + s, s, values), (0 * raw,), (1 + 0 * raw,)
+        )
         return [offset, gain, offset**2, offset * gain, gain**2]
 
     p = of_sets(values, exposures.set)
-    table = tabulate(functions, panel_edges(rule, reach(exposures.adapter, values), [], values), values)
+    table = tabulate(
+        functions, panel_edges(rule, reach(exposures.adapter, values), [], values), values
+    )
     adapter = exposures.adapter[:, None] + 0 * p["bias"]
-    g0, g1, *products = (f.value for f in smoothed(find_rows(table, exposures.set, adapter), adapter, p))
+    g0, g1, *products = (
+        f.value for f in smoothed(find_rows(table, exposures.set, adapter), adapter, p)
+    )
     h0, h1, h2 = products[0] - g0**2, 2 * (products[1] - g0 * g1), 2 * (products[2] - g1**2)
     return _Field(
-        lambda _: None, lambda _, s: _Local(g0 + g1 * s, g1, jnp.zeros_like(s), h0 + s * (h1 + s * h2 / 2), h2)
+        lambda _: None,
+        lambda _, s: _Local(g0 + g1 * s, g1, jnp.zeros_like(s), h0 + s * (h1 + s * h2 / 2), h2),
     )
 
 
@@ -160,7 +167,15 @@ def shift_moments(
         return (mean, var, remaining - span, span, rate, source, field.fetch(mean)), None
 
     zero = jnp.zeros_like(adapter + a)
-    start: tuple[Any, ...] = (zero, zero, zero + exposures.trials[:, None], zero, zero, zero, field.fetch(zero))
+    start: tuple[Any, ...] = (
+        zero,
+        zero,
+        zero + exposures.trials[:, None],
+        zero,
+        zero,
+        zero,
+        field.fetch(zero),
+    )
     steps = round(12 * (exposures.longest / 250) ** 0.5)
     (mean, var, *_), _ = jax.lax.scan(step, start, jnp.arange(steps, -1, -1, dtype=zero.dtype))
     return Shifts.from_variance(mean, var)

@@ -51,7 +51,9 @@ def draws_from_seed(seed: int, runs: int, sessions: int) -> Draws:
     return _draws_from_seed(np.uint32(seed), runs, sessions)
 
 
-def one_trial(update: Callable[[Array, Array], Array], adapter: Array, p: Values, shift: Array, e: Array) -> Array:
+def one_trial(
+    update: Callable[[Array, Array], Array], adapter: Array, p: Values, shift: Array, e: Array
+) -> Array:
     """The change in the shift on one exposure trial with measurement error `e`."""
     return p["learning_rate"] * update(adapter + p["bias"] + shift + e, shift)
 
@@ -72,7 +74,9 @@ def final_shifts(
     def chunk(shifts: Array, done: Array | int, stream: Array) -> Array:
         noises = jax.vmap(noise_quantile, (None, 0))(stream, values)
 
-        def session(shift: Array, adapter: Array, trials: Array, index: Array, stride: Array) -> Array:
+        def session(
+            shift: Array, adapter: Array, trials: Array, index: Array, stride: Array
+        ) -> Array:
             own = (values, noises, limits, tables)
             p, noise, limit, table = jax.tree.map(lambda x: x[0] if len(x) == 1 else x[index], own)
 
@@ -80,20 +84,30 @@ def final_shifts(
                 if table is None:
                     return rule(m, shift, p)
                 place = m * ((_TABLE_SIZE - 1) / (2 * limit)) + _TABLE_SIZE / 2
-                return table.at[place.astype(jnp.int32)].get(mode="clip", wrap_negative_indices=False)
+                return table.at[place.astype(jnp.int32)].get(
+                    mode="clip", wrap_negative_indices=False
+                )
 
             def trial(shift: Array, t: Array) -> tuple[Array, None]:
-                e = jax.lax.dynamic_slice_in_dim(noise, t * stride, runs, allow_negative_indices=False)
-                return shift + jnp.where(done + t < trials, one_trial(update, adapter, p, shift, e), 0), None
+                e = jax.lax.dynamic_slice_in_dim(
+                    noise, t * stride, runs, allow_negative_indices=False
+                )
+                return shift + jnp.where(
+                    done + t < trials, one_trial(update, adapter, p, shift, e), 0
+                ), None
 
             return jax.lax.scan(trial, shift, np.arange(_CHUNK, dtype=np.int32))[0]
 
         strides = runs + np.arange(sessions, dtype=np.int32)
-        return jax.vmap(session)(shifts, exposures.adapter, exposures.trials, exposures.set, strides)
+        return jax.vmap(session)(
+            shifts, exposures.adapter, exposures.trials, exposures.set, strides
+        )
 
     @jax.checkpoint
     def later(shifts: Array, done: Array) -> tuple[Array, None]:
-        return chunk(shifts, done, uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)), None
+        return chunk(
+            shifts, done, uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)
+        ), None
 
     shifts = chunk(jnp.zeros((sessions, runs), dtype), 0, draws.first)
     if exposures.longest == _CHUNK:

@@ -91,7 +91,9 @@ def noise_nodes(
     _, *integrals = _power_integrals((far - near) * rate)
     share = jnp.where(late, p["tau_a"], p["tau_v"]) * (1 / (p["tau_a"] + p["tau_v"]))
     weights = sum(leading(row, near) * x for row, x in zip(_TO_POWERS, integrals, strict=True))
-    return near + (far - near) * leading(_NODES, near), weights * share * jnp.exp((centre - near) * rate)
+    return near + (far - near) * leading(_NODES, near), weights * share * jnp.exp(
+        (centre - near) * rate
+    )
 
 
 class Table(NamedTuple):
@@ -122,7 +124,10 @@ def tabulate(
         for v in f(start + width * leading(_NODES, start))
     ]
     upward = [c0 * up[0] + c1 * up[1] + c2 * up[2] for c0, c1, c2 in quadratics]
-    downward = [(c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2] for c0, c1, c2 in quadratics]
+    downward = [
+        (c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2]
+        for c0, c1, c2 in quadratics
+    ]
 
     def carry(beyond: list[Array], panel: Any) -> tuple[list[Array], list[Array]]:
         return [own + panel[1] * rest for own, rest in zip(panel[0], beyond, strict=True)], beyond
@@ -130,7 +135,11 @@ def tabulate(
     nothing = [jnp.zeros_like(x[0]) for x in upward]
     _, above = jax.lax.scan(carry, nothing, (upward, decay_up), reverse=True)
     _, below = jax.lax.scan(carry, nothing, (downward, decay_down))
-    return Table(start, width, [(c0, c1, c2, a, b) for (c0, c1, c2), a, b in zip(quadratics, above, below, strict=True)])
+    return Table(
+        start,
+        width,
+        [(c0, c1, c2, a, b) for (c0, c1, c2), a, b in zip(quadratics, above, below, strict=True)],
+    )
 
 
 def find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Table:
@@ -154,5 +163,9 @@ def smoothed(rows: Table, x: Array, p: Values) -> list[Smoothed]:
         late = here * up[0] + (1 - t) * (slope * up[1] + (1 - t) * c2 * up[2]) + left_up * above
         early = here * down[0] - t * (slope * down[1] - t * c2 * down[2]) + left_down * below
         curvature = (late - here) / tau_a + (early - here) / tau_v
-        found.append(Smoothed((tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share))
+        found.append(
+            Smoothed(
+                (tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share
+            )
+        )
     return found

@@ -52,5 +52,13 @@ def noise_quantile(u: Array, p: Values) -> Array:
     return jnp.where(early, p["tau_v"], -p["tau_a"]) * jnp.log(tail)
 
 
-EXPONENTIAL = Noise(("tau_a", "tau_v"), _exponential_tail, lambda p: p["tau_a"] - p["tau_v"])
-GAUSSIAN = Noise(("sigma",), _gaussian_tail, lambda p: jnp.zeros_like(p["sigma"]))
+def _exponential_mean(p: Values) -> Array:
+    return p["tau_a"] - p["tau_v"]
+
+
+def _gaussian_mean(p: Values) -> Array:
+    return jnp.zeros_like(p["sigma"])
+
+
+EXPONENTIAL = Noise(("tau_a", "tau_v"), _exponential_tail, _exponential_mean)
+GAUSSIAN = Noise(("sigma",), _gaussian_tail, _gaussian_mean)

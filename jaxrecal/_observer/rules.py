@@ -12,6 +12,10 @@ from jaxrecal._observer.noise import Values, noise_density
 from jaxrecal._observer.percept import causal_percept, common_cause_probability, percept_kinks
 
 
+def _typical_scales(_: Values) -> tuple[float, float]:
+    return 50.0, 50.0
+
+
 @dataclass(frozen=True)
 class Rule:
     """An update function, with optional hints that make the engines faster or more exact.
@@ -31,7 +35,7 @@ class Rule:
     update: Callable[..., Array]
     _: KW_ONLY
     breaks: Callable[[Values], Sequence[Array]] | None = None
-    scales: Callable[[Values], tuple[Array | float, Array | float]] = lambda p: (50.0, 50.0)
+    scales: Callable[[Values], tuple[Array | float, Array | float]] = _typical_scales
     panels: int = 40
     linear: bool = False
     tabulate: bool = False
@@ -71,11 +75,18 @@ def _taus(p: Values) -> tuple[Array, Array]:
     return p["tau_v"], p["tau_a"]
 
 
+def _mirrored_taus(p: Values) -> tuple[Array, Array]:
+    return p["tau_a"], p["tau_v"]
+
+
+def _criteria(p: Values) -> list[Array]:
+    return [-p["criterion"], p["criterion"]]
+
+
+# Named functions, not lambdas: a rule that a worker unpickles must equal the one it has compiled.
 CAUSAL = Rule(_causal, breaks=percept_kinks, scales=_taus, panels=16, tabulate=True)
 CAUSAL_UPDATE = Rule(_causal_update, scales=_taus, panels=20, linear=True)
 CONTINGENT = Rule(_contingent, scales=_taus, panels=20, linear=True)
-CONTINGENT_MIRRORED = Rule(
-    _contingent_mirrored, scales=lambda p: _taus(p)[::-1], panels=32, linear=True
-)
+CONTINGENT_MIRRORED = Rule(_contingent_mirrored, scales=_mirrored_taus, panels=32, linear=True)
 # The update and its square are quadratic between the jumps, so one panel is exact.
-CORRECTION = Rule(_correction, breaks=lambda p: [-p["criterion"], p["criterion"]], panels=1)
+CORRECTION = Rule(_correction, breaks=_criteria, panels=1)

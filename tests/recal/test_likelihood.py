@@ -176,8 +176,8 @@ def test_monte_carlo_is_pure_and_differentiable(causal_data):
     assert values[0] == values[1] != values[2]
     found = jax.jit(jax.grad(g))(PARAMS, jax.random.key(0))
     smooth = jax.grad(jr.make_log_likelihood("causal-specific", causal_data))(PARAMS)
-    assert found["p_common"] == pytest.approx(smooth["p_common"], abs=3)
-    assert found["criterion"] == pytest.approx(smooth["criterion"], abs=0.02)
+    assert found["p_common"] == pytest.approx(float(smooth["p_common"]), abs=3)
+    assert found["criterion"] == pytest.approx(float(smooth["criterion"]), abs=0.02)
 
 
 @ENGINES

@@ -1,12 +1,16 @@
 """Users' own rules, priors and conditions."""
 
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxrecal as jr
+from _multisensory.user_code import pack
 from benchmarks.recal_baseline import PARAMS
 from jaxrecal._analyses.configure import configure
+from jaxrecal._likelihood.catalogue import BUILT_IN
 
 SHARED = {"bias": 15.0, "tau": 70.0, "criterion": 90.0, "lapse": 0.02}
 RATE = jr.Parameter("learning_rate", (0.0001, 0.001, 0.004, 0.01))
@@ -54,7 +58,7 @@ def test_a_rule_of_the_shift_agrees_between_engines_and_is_recovered(one_partici
 
 
 def test_a_rule_that_moments_gets_wrong_is_fitted_by_monte_carlo(one_participant):
-    """Runs are pushed away from zero shift in either direction, which no local recursion follows."""
+    """Runs are pushed away from zero in either direction, which no local recursion follows."""
 
     def splitting(m, shift, p):
         return jnp.where(jnp.abs(shift) < 30, 100 * jnp.sign(shift) - 0.5 * m, 0)
@@ -71,6 +75,14 @@ def test_a_rule_that_moments_gets_wrong_is_fitted_by_monte_carlo(one_participant
     assert fit.log_evidence == pytest.approx(
         np.logaddexp.reduce(np.asarray(joint, float)), abs=0.15
     )
+
+
+def test_a_model_that_reaches_a_worker_is_the_one_already_compiled():
+    for model in [*BUILT_IN.values(), LEAKY]:
+        assert model.observer
+        first, second = (pickle.loads(pack(model)) for _ in range(2))
+        assert first.observer == second.observer
+        assert model is LEAKY or first.observer == model.observer
 
 
 def test_a_rule_that_is_never_finite_fails(causal_data):
