@@ -1,20 +1,13 @@
-"""How long do the 10 x 10 sweep and the demo take from cold, with an empty compilation cache?"""
+"""How long does the 10 x 10 sweep of the count observers and `ideal` take from cold?"""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 
-COMMANDS = {"sweep --observers lf,nlf,nlf2,nlf3,ideal": 60, "demo": 60}
+from benchmarks.timing import run_command
 
-for command, target in COMMANDS.items():
-    with tempfile.TemporaryDirectory() as folder:
-        line = [sys.executable, "-c", "from jaxfusion._cli import main; main()", *command.split()]
-        cold = os.environ | {"MULTISENSORY_JAX_CACHE": folder}
-        start = time.perf_counter()
-        subprocess.run([*line, "--out", f"{folder}/out"], env=cold, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
-    print(
-        f"jaxfusion {command}: {seconds:.1f} s, {seconds / target:.2f} of the target ({target} s)"
-    )
+TARGET = 60
+
+with tempfile.TemporaryDirectory() as folder:
+    usage = run_command("jaxfusion", "sweep", "--observers=lf,nlf,nlf2,nlf3,ideal", "--out", folder)
+print(
+    f"{usage.seconds:.1f} s, {usage.seconds / TARGET:.2f} of the target; {usage.gigabytes:.2f} GB"
+)

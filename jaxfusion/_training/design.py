@@ -1,8 +1,8 @@
 """The design matrix of a logistic observer, held in pieces, and its loss and gradient."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Int8, Integer
 
 from _multisensory.device import piece_size
+from _multisensory.threads import thread_map
 
 from .._observers.base import View
 from .._observers.counts import Patterns, class_logits, look_up
@@ -66,22 +67,27 @@ class Design:
         yield from (piece for piece, _ in self._count(start=len(self.held) * self._size))
 
     def _count(self, *, start: int) -> Iterator[tuple[Piece, Float[np.ndarray, "2 pattern"]]]:
-        for (signals, direction), valid in pieces(self._data, self._size, start=start):
+        def count(drawn: Any) -> tuple[Piece, np.ndarray]:
+            (signals, direction), valid = drawn
             piece, moments, largest = _prepare(
                 self._view, self._patterns, signals, direction, valid, self.dense
             )
             # Every pass is bound by reading the counts, so they take the narrowest type.
             narrow = np.asarray(piece.features).astype(np.min_scalar_type(int(largest)))
-            yield Piece(jax.device_put(narrow), piece.label), np.asarray(moments)
+            return Piece(jax.device_put(narrow), piece.label), np.asarray(moments)
+
+        return thread_map(count, pieces(self._data, self._size, start=start))
 
     def fit(self, weights: np.ndarray, intercept: np.ndarray, among: list[Piece] | None) -> Fit:
         """The sums for weights on the standardised counts, over the pieces `among` or over all."""
         given = jax.device_put((weights / self.scale, intercept, self.mean))
-        shapes = [(), weights.shape, intercept.shape, ()]
-        total = Fit(*jax.device_put([np.zeros(shape) for shape in shapes]))
-        for piece in among or self:
-            total = _accumulate(total, piece, *given, self.dense)
-        total = jax.device_get(total)
+
+        def on_piece(piece: Piece) -> list[np.ndarray]:
+            return list(map(np.asarray, _sums(piece, *given, self.dense)))
+
+        total = Fit(
+            *reduce(lambda a, b: list(map(np.add, a, b)), thread_map(on_piece, among or self))
+        )
         return total._replace(d_weights=total.d_weights / self.scale)
 
     def hessian(self, weights: np.ndarray, intercept: np.ndarray, among: list[Piece]) -> np.ndarray:
@@ -119,9 +125,7 @@ def _judge(outputs: Float[Array, "trial output"], label: Array) -> tuple[Array, 
 
 
 @partial(jax.jit, static_argnames="dense")
-def _accumulate(
-    total: Fit, piece: Piece, weights: Array, intercept: Array, mean: Array, dense: bool
-) -> Fit:
+def _sums(piece: Piece, weights: Array, intercept: Array, mean: Array, dense: bool) -> Fit:
     if dense:
         # Centred counts keep the large products accurate in float32; sums are in float64.
         centre, rows = mean.astype(jnp.float32)[None], weights.astype(jnp.float32)
@@ -145,7 +149,7 @@ def _accumulate(
         outputs, pull_back = jax.vjp(lambda w: look_up(w, found).sum(axis=1), weights)
         loss, error, curvature = _judge(outputs + (intercept - weights @ mean)[None], piece.label)
         d_weights = pull_back(error)[0] - jnp.outer(error.sum(axis=0), mean)
-    return jax.tree.map(jnp.add, total, Fit(loss, d_weights, error.sum(axis=0), curvature.sum()))
+    return Fit(loss, d_weights, error.sum(axis=0), curvature.sum())
 
 
 @jax.jit

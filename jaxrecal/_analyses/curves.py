@@ -48,7 +48,7 @@ def _with_panels(table: pd.DataFrame, several_tasks: bool) -> pd.DataFrame:
     names = {
         soa: f"adapter {soa:+g} ms" if soa else "adapter 0 ms" for soa in adapter.dropna().unique()
     }
-    panel = adapter.map(names).fillna(table["session"]).astype(str)
+    panel = adapter.map(names).astype(str).where(adapter.notna(), table["session"])
     condition = table.get("condition", "")
     panel = (panel + ", " + condition).str.removesuffix(", ")
     panel = panel + ", " + table["task"] if several_tasks else panel

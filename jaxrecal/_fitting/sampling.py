@@ -45,13 +45,14 @@ class _Draws:
     def log_evidence(self) -> float:
         return float(self.log_weights.max() - np.log(self.weights.max() * len(self.z)))
 
-    @property
-    def se(self) -> float:
-        return float(np.sqrt(max(1 / self.effective - 1 / len(self.z), 0)))
+    def se(self, lot: int) -> float:
+        """The log evidence's standard error, given that lots of this many draws are independent."""
+        shares = self.weights.reshape(-1, lot).sum(1)
+        return float(shares.std(ddof=1) * np.sqrt(len(shares)))
 
 
 def _draw(target: Target, proposal: Mixture, rng: np.random.Generator, count: int) -> _Draws:
-    z = proposal.draw(rng, count)
+    z = rng.permutation(proposal.draw(rng, count))
     at = target(z, fresh=rng)
     return _Draws(z, at, at.log_density - proposal.log_density(z))
 
@@ -135,7 +136,7 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
         expected = history[-1].effective / len(history[-1].z)
         needed = max((1 / expected - 1) / (target_se / 2) ** 2, SAMPLES / 2 / expected)
         rounds = int(np.clip(np.ceil(needed / _ROUND), 4, 16 << min(attempt, 3)))
-        final = _together([_draw(target, proposal, rng, _ROUND) for _ in range(rounds)])
+        final = _draw(target, proposal, rng, rounds * _ROUND)
         earlier = _together(history)
         mass = np.concatenate([draws.weights * draws.effective for draws in history])
         missed = max(
@@ -148,7 +149,7 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
                 np.exp(np.minimum(mode_mass - final.log_evidence, 50)),
             ),
         )
-        se = float(np.hypot(final.se, missed))
+        se = float(np.hypot(final.se(target.piece if target.runs else 1), missed))
         if se <= target_se:
             break
         history.append(final)

@@ -177,5 +177,7 @@ def shift_moments(
         field.fetch(zero),
     )
     steps = round(12 * (exposures.longest / 250) ** 0.5)
-    (mean, var, *_), _ = jax.lax.scan(step, start, jnp.arange(steps, -1, -1, dtype=zero.dtype))
+    (mean, var, *_), _ = jax.lax.scan(
+        jax.checkpoint(step, prevent_cse=False), start, jnp.arange(steps, -1, -1, dtype=zero.dtype)
+    )
     return Shifts.from_variance(mean, var)

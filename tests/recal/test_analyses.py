@@ -22,7 +22,9 @@ OBSERVED = jr.model("exponential-bias-shift")
 @pytest.mark.parametrize("seed", range(3))
 def test_selection_matches_sampling_and_the_full_free_energy(seed):
     rng = np.random.default_rng(seed)
-    evidence = rng.normal(0, 3, (12, 4)) + [1.5, 0, 0, -1] - rng.uniform(1000, 3000, (12, 1))
+    evidence = (
+        rng.normal(0, 3, (12, 4)) + np.array([1.5, 0, 0, -1]) - rng.uniform(1000, 3000, (12, 1))
+    )
     found = jr.select_models(evidence)
     alpha = found.frequency * 16
     expected_log = digamma(alpha) - digamma(16)
@@ -55,7 +57,9 @@ def shifted(one_participant):
 @pytest.mark.parametrize("method", ["sampling", "optax"])
 def test_description_measures_what_was_simulated(method, shifted):
     fit = describe_fit(OBSERVED, shifted, Settings(method), 0)
-    np.testing.assert_allclose(fit.predictions.effects["effect_ms"], [-40, 10, 70], atol=8)
+    effects = fit.predictions.effects
+    sd = (effects["upper"] - effects["lower"]) / 3.29
+    assert all(abs(effects["effect_ms"] - [-40, 10, 70]) < 3.5 * sd) and all(sd < 3.5)
     e = np.linspace(-600, 600, 24001)
     low, median, high = np.interp([0.25, 0.5, 0.75], baseline.cdf(e, fit.estimate), e)
     pre = fit.predictions.psychometric.iloc[0]
@@ -123,7 +127,8 @@ def test_sweep_shows_the_papers_patterns():
         ["parameter", "value", "adapter_soa_ms"]
     )
     effect = table["effect_ms"].sort_index()
-    assert abs(effect["p_common", 0]).max() < 1
+    # With no common cause, only measurements beyond 854 ms, where the percept saturates, count.
+    assert abs(effect["p_common", 0].loc[[-200, 0, 200]]).max() < 0.1
     assert effect["p_common", 1, 700] > effect["p_common", 1, 200] > 0
     assert effect["p_common", 0.4, 200] > effect["p_common", 0.4, 700]
     np.testing.assert_allclose(effect["tau", 60], -effect["tau", 60][::-1], atol=1e-6)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -131,7 +132,15 @@ def test_simulated_runs_are_the_shift_distribution():
         np.testing.assert_allclose(sd, ends.std(1), rtol=0.08)
 
 
-@pytest.mark.parametrize("name", RULES)
+@cache
+def with_gradients(name, data):
+    return jax.jit(jax.vmap(jax.value_and_grad(jr.make_log_likelihood(name, data))))
+
+
+# Gradients take long to compile, so two variants of the other rules are left to the slow tests.
+@pytest.mark.parametrize(
+    "name", [*RULES[::2], *(pytest.param(name, marks=pytest.mark.slow) for name in RULES[1::2])]
+)
 def test_values_and_gradients_over_the_prior_in_both_precisions(name, causal_data):
     model = jr.model(name)
     corners = np.random.default_rng(0).choice([0, 3], (len(model.names), 64))
@@ -140,7 +149,7 @@ def test_values_and_gradients_over_the_prior_in_both_precisions(name, causal_dat
     params = {
         k: np.append(drawn[k], corner) for k, corner in zip(model.names, corners, strict=True)
     }
-    f = jax.jit(jax.vmap(jax.value_and_grad(jr.make_log_likelihood(model, causal_data))))
+    f = with_gradients(name, causal_data)
     single = jax.device_get(f(params))
     with jax.enable_x64(True):
         double = jax.device_get(f(params))
@@ -162,7 +171,10 @@ def test_values_and_gradients_over_the_prior_in_both_precisions(name, causal_dat
 @pytest.mark.parametrize("edge", [{"p_common": 0.0}, {"p_common": 1.0}, {"learning_rate": 0.0}])
 def test_edge_cases_are_ordinary(edge, causal_data):
     p = PARAMS | edge
-    value, gradient = jax.value_and_grad(jr.make_log_likelihood("causal-specific", causal_data))(p)
+    found = with_gradients("causal-specific", causal_data)(
+        {k: np.full(256, v) for k, v in p.items()}
+    )
+    value, gradient = jax.tree.map(lambda x: float(x[0]), found)
     assert np.isfinite([value, *gradient.values()]).all()
     nearby = {k: np.clip(v, 1e-12, 1 - 1e-12) for k, v in edge.items()}
     assert value == pytest.approx(
@@ -175,9 +187,10 @@ def test_monte_carlo_is_pure_and_differentiable(causal_data):
     values = jax.jit(jax.vmap(g, (None, 0)))(PARAMS, jax.vmap(jax.random.key)(jnp.array([0, 0, 1])))
     assert values[0] == values[1] != values[2]
     found = jax.jit(jax.grad(g))(PARAMS, jax.random.key(0))
-    smooth = jax.grad(jr.make_log_likelihood("causal-specific", causal_data))(PARAMS)
-    assert found["p_common"] == pytest.approx(float(smooth["p_common"]), abs=3)
-    assert found["criterion"] == pytest.approx(float(smooth["criterion"]), abs=0.02)
+    batch = {k: np.full(256, v) for k, v in PARAMS.items()}
+    smooth = with_gradients("causal-specific", causal_data)(batch)[1]
+    assert found["p_common"] == pytest.approx(float(smooth["p_common"][0]), abs=3)
+    assert found["criterion"] == pytest.approx(float(smooth["criterion"][0]), abs=0.02)
 
 
 @ENGINES

@@ -138,7 +138,8 @@ mine = jr.Model("mine", lambda m, p: -jnp.clip(m, -80, 80), [rate], noise="indep
 """
     (tmp_path / "mine.py").write_text(source)
     (tmp_path / "design.toml").write_text(
-        "adapter_soas = [-700, -100, 100, 700]\ntest_soas = [-300, -150, -75, 0, 75, 150, 300]\nrepeats = 40"
+        "adapter_soas = [-700, -100, 100, 700]\n"
+        "test_soas = [-300, -150, -75, 0, 75, 150, 300]\nrepeats = 40"
     )
     mine, file, design = (
         f"{tmp_path}/mine.py:mine",

@@ -1,0 +1,106 @@
+"""The reference checks and the headline benchmarks on this machine's device, as one table.
+
+It is meant for a GPU, where it should end within 10 minutes. Each part has a time limit, and runs
+in a process of its own, since a JAX process holds most of a card's memory.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxfusion as jf
+import jaxrecal as jr
+from _multisensory.device import device_name
+from benchmarks.recal_baseline import PARAMS
+from benchmarks.recal_study import study_file
+from benchmarks.timing import best_seconds
+
+CHECKS = "reference_log or authors or reference_shifts or plain_numpy or causal_evidence"
+
+
+def monte_carlo():
+    """Milliseconds per parameter set in a batch."""
+    data = jr.read_trials(jr.simulate("causal-specific", PARAMS))["1"]
+    batch = PARAMS | {"bias": np.linspace(-40, 0, 1024)}
+    return (
+        best_seconds(
+            lambda: jr.log_likelihood("causal-specific", batch, data, engine="monte-carlo"), least=1
+        )
+        / 1.024
+    )
+
+
+def fits():
+    """Seconds for the 54 fits, warm."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, excluded = study_file(Path(folder))
+        study = jr.read_trials(file, exclude=excluded or None)
+    return best_seconds(lambda: jr.compare(study, progress=False), budget=0, least=1)
+
+
+def networks():
+    """Seconds to train 50 networks and test them briefly. Each must be near its ceiling."""
+    start = time.perf_counter()
+    table = jf.sweep(
+        ["rnn"], [*map(str, range(1, 9)), "uniform", "levy"], repeats=5, test_trials=4000
+    )
+    assert table.loc[table["train_task"] == table["test_task"], "gap"].mean() < 0.005
+    return time.perf_counter() - start
+
+
+def name():
+    return f"{device_name()}, JAX {jax.__version__}"
+
+
+def last_line(limit, *arguments, **variables):
+    try:
+        done = subprocess.run(
+            [sys.executable, "-m", *arguments],
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            timeout=limit,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return f"not finished in {limit} s"
+    return ("FAILED: " if done.returncode else "") + (
+        done.stdout.strip() or done.stderr.strip()
+    ).rpartition("\n")[2]
+
+
+def main():
+    this = "benchmarks.gpu_check"
+    tests = (
+        "pytest",
+        "-q",
+        "tests/recal/test_likelihood.py",
+        "tests/recal/test_fitting.py",
+        "-k",
+        CHECKS,
+    )
+    rows = [
+        ("device", "", 15, (this, "name"), {}),
+        ("reference checks", "pass", 120, tests, {}),
+        ("monte-carlo, ms per set, CPU", "", 25, (this, "monte_carlo"), {"JAX_PLATFORMS": "cpu"}),
+        ("monte-carlo, ms per set, device", "CPU / 100", 25, (this, "monte_carlo"), {}),
+        ("54 fits, warm, s", "15", 100, (this, "fits"), {}),
+        ("50 networks, s", "300", 310, (this, "networks"), {}),
+    ]
+    print(f"{'check':34} {'target':10} result")
+    for label, target, limit, arguments, variables in rows:
+        print(f"{label:34} {target:10} {last_line(limit, *arguments, **variables)}", flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        found = globals()[sys.argv[1]]()
+        print(found if isinstance(found, str) else f"{found:.4g}")
+    else:
+        main()

@@ -1,0 +1,192 @@
+"""How long does every public function and command take, cold and warm, and in how much memory?
+
+Inputs are unlike the papers'. Each function's first call includes whatever it has to compile that
+the rows above it have not. Names on the command line select groups, as in `survey fusion`. Rows are
+printed as they finish, and then ranked by first call less warm call: the time that is not work.
+"""
+
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+import jaxfusion as jf
+import jaxrecal as jr
+from benchmarks.timing import run_command
+
+SMALL = jr.Design(
+    [-250, 40, 310], np.arange(-360, 361, 90), repeats=12, exposure_trials=120, pretest="shared"
+)
+LARGE = jr.Design(
+    np.linspace(-900, 900, 17),
+    np.linspace(-610, 610, 27),
+    repeats=9,
+    exposure_trials=400,
+    tasks=["order", "ternary"],
+)
+MODELS = [
+    *(
+        f"{family}-{form}"
+        for family in ("causal", "contingent", "correction")
+        for form in ("specific", "independent")
+    ),
+    "causal-update",
+    "contingent-mirrored",
+    *(
+        f"{noise}-{change}-shift"
+        for noise in ("exponential", "gaussian")
+        for change in ("bias", "criterion")
+    ),
+]
+
+
+def participant(model, design):
+    params = {k: v[0] for k, v in jr.draw_parameters(model, 1, design, seed=7).items()}
+    return params, jr.read_trials(jr.simulate(model, params, design))["1"]
+
+
+def models(folder):
+    for size, design, names in (("small", SMALL, MODELS), ("large", LARGE, MODELS[::4])):
+        for name in names:
+            data = participant(name, design)[1]
+            yield f"fit {name}, {size}", lambda n=name, d=data: jr.fit(n, d)
+
+
+def recal(folder):
+    model, key = jr.model("causal-independent"), jax.random.key(0)
+    for size, design in (("small", SMALL), ("large", LARGE)):
+        p, data = participant(model, design)
+        table, batch = jr.to_table(data), p | {"bias": np.linspace(-40, 40, 2000)}
+        yield f"simulate, {size}", lambda p=p, d=design: jr.simulate(model, p, d)
+        yield f"read_trials, {size}", lambda t=table: jr.read_trials(t)
+        yield (
+            f"log_likelihood of 2,000, {size}",
+            lambda b=batch, d=data: jr.log_likelihood(model, b, d),
+        )
+        yield (
+            f"monte-carlo, {size}",
+            lambda p=p, d=data: jr.log_likelihood(model, p, d, engine="monte-carlo"),
+        )
+    p, data = participant(model, SMALL)
+    gradient = jax.jit(jax.grad(jr.make_log_likelihood(model, data)))
+    yield "make_log_likelihood, gradient", lambda: gradient(p)
+    yield "shift_distribution", lambda: jr.shift_distribution(model, p, [-250, 40, 310], 120)
+    yield "simulate_exposure", lambda: jr.simulate_exposure(model, p, [-250, 40, 310], key)
+    yield "decision_bounds", lambda: jr.decision_bounds(model, p)
+    yield "draw_parameters of 1,000", lambda: jr.draw_parameters(model, 1000)
+    yield (
+        "select_models, 200 x 8",
+        lambda: jr.select_models(np.random.default_rng(0).normal(size=(200, 8))),
+    )
+    yield "sweep", jr.sweep
+    yield "fit by optax", lambda: jr.fit(model, data, method="optax")
+    few = model.fix(
+        **{k: p[k] for k in ("lapse", "p_common", "sigma_common", "sigma_separate", "tau")}
+    )
+    yield "fit of 3 parameters by bads", lambda: jr.fit(few, data, method="bads", starts=1)
+    yield "fit of 3 parameters by vbmc", lambda: jr.fit(few, data, method="vbmc")
+    fit = jr.fit(model, data)
+    yield (
+        "save and load_fit",
+        lambda: (fit.save(folder / "fit.npz"), jr.load_fit(folder / "fit.npz")),
+    )
+    yield "compare, 1 participant", lambda: jr.compare(data, progress=False)
+    yield "describe, 1 participant", lambda: jr.describe(data, progress=False)
+    yield (
+        "recover_parameters of 4",
+        lambda: jr.recover_parameters(model, SMALL, participants=4, progress=False),
+    )
+
+
+def fusion(folder):
+    key = jax.random.key(0)
+    tasks = {
+        "small": jf.BurstTask(3, steps=120, p_emit=0.1),
+        "large": jf.BurstTask("levy", steps=1500, channels=3),
+        **{name: jf.task(name) for name in ("classical", "detection", "comodulation")},
+    }
+    for size, task in tasks.items():
+        yield f"sample 20,000, {size}", lambda t=task: t.sample(key, 20_000)
+        ideal = jf.train("ideal", task)
+        yield f"evaluate ideal, {size}", lambda o=ideal, t=task: jf.evaluate(o, t)
+        for name in ("lf", "nlf2") if size in ("small", "large") else ():
+            yield f"train {name}, {size}", lambda n=name, t=task: jf.train(n, t)
+    small = tasks["small"]
+    signals = small.sample(key, 5000).signals
+    yield "train rnn22, small", lambda: jf.train("rnn22", small)
+    for name in ("nlf3", "rnn22", "ideal"):
+        observer = jf.train(name, small)
+        yield f"{name}.predict", lambda o=observer: o.predict(signals)
+        yield f"{name}.probability_right", lambda o=observer: o.probability_right(signals)
+
+
+def commands(folder):
+    """The warm run has the compilation cache of the cold one."""
+    trials = folder / "trials.csv"
+    lines = [
+        "jaxrecal --help",
+        "jaxfusion --help",
+        f"jaxrecal simulate --out {trials}",
+        f"jaxrecal check {trials}",
+        "jaxrecal sweep --out OUT",
+        "jaxrecal demo --out OUT",
+        "jaxrecal report LAST",
+        f"jaxfusion sample --out {folder / 'trials.npz'}",
+        "jaxfusion demo --out OUT",
+        "jaxfusion report LAST",
+    ]
+    last = ""
+    for number, line in enumerate(lines):
+        usages = []
+        for run in range(2):
+            last = str(folder / f"{number}-{run}") if "OUT" in line else last
+            words = line.replace("OUT", last).replace("LAST", last).split()
+            usages.append(run_command(*words, cache=folder / f"cache-{number}"))
+        yield (
+            " ".join(line.split()[:2]),
+            (usages[0].seconds, usages[1].seconds, usages[0].gigabytes),
+        )
+
+
+def measure(call):
+    """Seconds of the first and second call, and the peak growth of this process in GB."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.02):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    seconds = []
+    for _ in range(2):
+        start = time.perf_counter()
+        jax.block_until_ready(call())
+        seconds.append(time.perf_counter() - start)
+    done.set()
+    return *seconds, (max(sizes) - sizes[0]) / 1e9
+
+
+if __name__ == "__main__":
+    rows = []
+    print(f"{'':42} {'first s':>8} {'warm s':>9} {'GB':>5}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for group in (models, recal, fusion, commands):
+            for label, work in (
+                group(Path(scratch))
+                if group.__name__ in (sys.argv[1:] or group.__name__.split())
+                else ()
+            ):
+                cold, warm, memory = measure(work) if callable(work) else work
+                rows.append((cold - warm, label))
+                print(f"{label:42} {cold:8.2f} {warm:9.4f} {memory:5.2f}", flush=True)
+    print(
+        "Most time that is not work:",
+        *(f"{label} ({lost:.1f} s)" for lost, label in sorted(rows)[:-6:-1]),
+        sep="\n  ",
+    )
