@@ -42,7 +42,8 @@ def entries(module):
     for name in sorted(module.__all__, key=str.lower):
         value = getattr(module, name)
         if not inspect.ismodule(value):
-            yield f"### {name}\n\n```text\n{signature(name, value)}\n\n{inspect.getdoc(value)}\n```\n"
+            yield f"### {name}\n\n```text\n{signature(name, value)}\n"
+            yield f"{inspect.getdoc(value)}\n```\n"
             if inspect.isclass(value) and (listed := list(members(value))):
                 yield "\n".join(listed) + "\n"
 

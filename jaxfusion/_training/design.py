@@ -82,7 +82,7 @@ class Design:
         """The sums for weights on the standardised counts, over the pieces `among` or over all."""
         given = jax.device_put((weights / self.scale, intercept, self.mean))
 
-        def on_piece(piece: Piece) -> list[np.ndarray]:
+        def on_piece(piece: Piece) -> list[Any]:
             return list(map(np.asarray, _sums(piece, *given, self.dense)))
 
         total = Fit(
@@ -93,8 +93,9 @@ class Design:
     def hessian(self, weights: np.ndarray, intercept: np.ndarray, among: list[Piece]) -> np.ndarray:
         """SUM p(1 - p) z z' over `among`, where z holds the standardised counts and then a 1."""
         given = jax.device_put((weights, intercept, self.mean, self.scale))
-        rows = np.concatenate([_weighted_rows(piece, *given) for piece in among])
-        return (rows.T @ rows).astype(np.float64)
+        return sum(
+            thread_map(lambda piece: np.asarray(_gram(piece, *given), float), among), np.zeros(())
+        )
 
 
 @partial(jax.jit, static_argnames="dense")
@@ -153,11 +154,12 @@ def _sums(piece: Piece, weights: Array, intercept: Array, mean: Array, dense: bo
 
 
 @jax.jit
-def _weighted_rows(
+def _gram(
     piece: Piece, weights: Array, intercept: Array, mean: Array, scale: Array
-) -> Float[Array, "trial pattern+1"]:
+) -> Float[Array, "pattern+1 pattern+1"]:
     weights, mean, scale = (part.astype(jnp.float32) for part in (weights, mean, scale))
     standard = (piece.features.astype(jnp.float32) - mean[None]) / scale[None]
     *_, curvature = _judge(standard @ weights.T + intercept[None], piece.label)
     rows = jnp.pad(standard, ((0, 0), (0, 1)), constant_values=1)
-    return rows * jnp.sqrt(curvature).astype(jnp.float32)[:, None]
+    rows *= jnp.sqrt(curvature).astype(jnp.float32)[:, None]
+    return jnp.matmul(rows.T, rows, precision="highest")

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.optimize import OptimizeResult, minimize
 
 from .._errors import TrainingError
@@ -72,7 +72,7 @@ def _solve_dense(design: Design, start: _Parameters) -> _Parameters:
         hessian = design.hessian(weights, intercept, sample) / share
         # The small multiple of the diagonal covers the rounding of float32 products.
         hessian[np.diag_indices_from(hessian)] += 1 + 1e-5 * np.diag(hessian)
-        root = cholesky(hessian, lower=True, overwrite_a=True, check_finite=False)
+        root = np.linalg.cholesky(hessian)
         assumed = point.curvature
         point, distance = _descend(partial(_evaluate, design), point, root, tolerance, 25)
         if distance <= tolerance and point.curvature > assumed / 3:

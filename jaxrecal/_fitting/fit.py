@@ -38,6 +38,8 @@ _OPTION_RANGES = {
     "target_se": (0.002, 1, False),
 }
 MAX_FREE = 250
+# Every fit is checked against a descriptive one, which has a parameter for each post-test.
+MAX_POST_TESTS = 240
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Settings:
 def fittable(model: Model, data: Data) -> Layout:
     """The layout, or the reason why this model cannot be fitted to these data."""
     laid = layout(model, data)
+    if (posts := sum(block.phase == "post" for block in data.blocks)) > MAX_POST_TESTS:
+        raise InputError(
+            f"Participant {data.participant} has {posts} post-tests, and a fit takes at most "
+            f"{MAX_POST_TESTS}. Check that the session column holds sessions."
+        )
     if not 0 < len(laid.names) <= MAX_FREE:
         raise InputError(
             f"{model.name} has {len(laid.names)} free parameters for participant "

@@ -47,6 +47,11 @@ class Evaluated(NamedTuple):
     parameters: Float[np.ndarray, "point parameter"]
 
 
+def _first_sets(wiring: Wiring) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The places of the first test's and first exposure's values, which define the coordinates."""
+    return wiring.by_name(wiring.in_tests[:, 0]), wiring.by_name(wiring.in_exposures[:, :1].ravel())
+
+
 def _place(
     observer: Observer, by_bounds: bool, wiring: Wiring, space: _Space, z: Array
 ) -> tuple[Array, Array, Assigned]:
@@ -55,8 +60,9 @@ def _place(
     if by_bounds:
         place = jnp.arange(len(z))
         pool = jnp.concatenate([free, wiring.constants])
-        p = {name: pool[index[0]] for name, index in wiring.test.items()}
-        bias, criterion = wiring.test["bias"][0], wiring.test["criterion"][0]
+        first, exposed = _first_sets(wiring)
+        p = {name: pool[index] for name, index in first.items()}
+        bias, criterion = first["bias"], first["criterion"]
 
         def percept(m: Array) -> Array:
             # Continued steeply past the horizon, so that infinite bounds have coordinates too.
@@ -70,11 +76,12 @@ def _place(
         free = jnp.where(place == criterion, (ends[1] - ends[0]) / 2, free)
         jacobian = _UNIT * half * 2 / jnp.sum(1 / jnp.maximum(slopes, 1e-7))
         stretch = jnp.where(place == bias, jnp.log(jacobian), stretch * (place != criterion))
-        for index in wiring.exposure.get("learning_rate", ())[:1]:
-            rate = _RATE * jnp.exp(z) / jnp.maximum(pool[wiring.exposure["p_common"][0]], 0.01)
+        if exposed:
+            index = exposed["learning_rate"]
+            rate = _RATE * jnp.exp(z) / jnp.maximum(pool[exposed["p_common"]], 0.01)
             free = jnp.where(place == index, rate, free)
             stretch = jnp.where(place == index, jnp.log(rate), stretch)
-        if len(wiring.test["bias"]) == 1:
+        if wiring.in_tests.shape[1] == 1:
             bounds = (middle + sides[:1], middle + sides[1:])
     log_prior = jnp.sum(
         jnp.where(space.used > 0, prior.log_density(space.bounds, free) + stretch, 0)
@@ -126,13 +133,12 @@ class Target:
         x = self.layout.scatter(rng, count)
         z = np.log((x - self.bounds[:, 0]) / (self.bounds[:, 3] - x))
         if self.by_bounds:
-            wiring = self.layout.packed.wiring
-            bias, criterion = wiring.test["bias"][0], wiring.test["criterion"][0]
+            first, exposed = _first_sets(self.layout.packed.wiring)
+            bias, criterion = first["bias"], first["criterion"]
             z[:, bias] = x[:, bias] / _UNIT
             z[:, criterion] = np.log(x[:, criterion] * rng.uniform(1, 2, count) / _UNIT)
-            for rate in wiring.exposure.get("learning_rate", ())[:1]:
-                if rate < self.size:
-                    z[:, rate] = np.log(x[:, rate] * 0.5 / _RATE)
+            if exposed and (rate := exposed["learning_rate"]) < self.size:
+                z[:, rate] = np.log(x[:, rate] * 0.5 / _RATE)
         return z
 
     def __call__(self, z: np.ndarray, *, fresh: np.random.Generator | None = None) -> Evaluated:

@@ -20,7 +20,7 @@ def piece_for(layout: Layout, runs: int | None) -> int:
     packed, rule = layout.packed, layout.model.observer.rule
     numbers = packed.still.soa.size + 5 * packed.shifted.soa.size + 1024
     if rule is not None and runs is not None:
-        sets = len(packed.wiring.exposure.get("bias", ()))
+        sets = packed.wiring.in_exposures.shape[1]
         numbers += (
             runs * (250 * sets + len(packed.exposures.adapter)) + 100 * packed.shifted.soa.size
         )

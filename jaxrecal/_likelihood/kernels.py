@@ -8,6 +8,7 @@ axes by broadcasting. XLA vectorises a CPU loop along its last axis; `vmap` woul
 axes of sessions and nodes there, which is several times slower.
 """
 
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,12 +30,19 @@ _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _BINS = 100
 
 
-class Wiring(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Wiring:
     """Where each parameter set finds its values, in the free parameters followed by `constants`."""
 
     constants: Float[Array, " constant"]
-    test: dict[str, Int[Array, " set"]]
-    exposure: dict[str, Int[Array, " set"]]
+    in_tests: Int[Array, "name set"]
+    in_exposures: Int[Array, "name set"]
+    names: tuple[str, ...] = field(metadata={"static": True})
+
+    def by_name(self, rows: Array) -> dict[str, Array]:
+        """An array whose first axis is `names`, as a mapping; empty if it has no sets."""
+        return dict(zip(self.names, rows, strict=True)) if rows.size else {}
 
 
 class Packed(NamedTuple):
@@ -62,7 +70,7 @@ def assign(
 ) -> Assigned:
     """Map free parameters to every set's values. Fixed, tied and per-condition ones all go here."""
     pool = jnp.concatenate([free, wiring.constants])
-    test, exposure = jax.tree.map(lambda index: pool[index], (wiring.test, wiring.exposure))
+    test, exposure = (wiring.by_name(pool[i]) for i in (wiring.in_tests, wiring.in_exposures))
     lo, hi = bounds or jax.vmap(partial(decision_bounds, observer))(test)
     needed = ("bias", "lapse", "guess", *observer.noise.names)
     return Assigned({name: test[name] for name in needed} | {"lo": lo, "hi": hi}, exposure)

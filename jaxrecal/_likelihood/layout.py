@@ -183,14 +183,16 @@ def layout(model: Model, data: Data) -> Layout:
     place: dict[Source, int] = {name: i for i, name in enumerate(names)}
     place |= {constant: width + i for i, constant in enumerate(constants)}
 
-    def indices(stage: Stage) -> dict[str, Any]:
+    read = tuple(sorted(dict(next(iter(sets["tests"])))))
+
+    def indices(stage: Stage) -> Any:
         found = [dict(one) for one in sets[stage]]
         found += found[:1] * (block_bucket(len(found)) - len(found))
-        return {k: np.array([place[one[k]] for one in found]) for k in (found[0] if found else ())}
+        return np.array([[place[one[name]] for one in found] for name in read], int)
 
     pool: Any = padded(np.array(constants, float), bucket(len(constants), 20))
     packed = Packed(
-        Wiring(pool, indices("tests"), indices("exposure")),
+        Wiring(pool, indices("tests"), indices("exposure"), read),
         Cells.pack([_merged(blocks) for blocks in still.values()], list(still)),
         Cells.pack(shifted, [test_sets[i] for i in exposed]),
         Exposures.pack(

@@ -96,9 +96,9 @@ def final_shifts(
                     done + t < trials, one_trial(update, adapter, p, shift, e), 0
                 ), None
 
-            return jax.lax.scan(trial, shift, np.arange(_CHUNK, dtype=np.int32))[0]
+            return jax.lax.scan(trial, shift, jnp.arange(_CHUNK, dtype=jnp.int32))[0]
 
-        strides = runs + np.arange(sessions, dtype=np.int32)
+        strides = runs + jnp.arange(sessions, dtype=jnp.int32)
         return jax.vmap(session)(
             shifts, exposures.adapter, exposures.trials, exposures.set, strides
         )
@@ -112,7 +112,7 @@ def final_shifts(
     shifts = chunk(jnp.zeros((sessions, runs), dtype), 0, draws.first)
     if exposures.longest == _CHUNK:
         return shifts
-    return jax.lax.scan(later, shifts, np.arange(_CHUNK, exposures.longest, _CHUNK, np.int32))[0]
+    return jax.lax.scan(later, shifts, jnp.arange(_CHUNK, exposures.longest, _CHUNK, jnp.int32))[0]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -10,9 +10,11 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
+from _multisensory.errors import InputError
 from jaxrecal._data.records import Block
 
 Tree = TypeVar("Tree")
+_MOST_PADDED_CELLS = 2**20
 
 
 def bucket(size: int, smallest: int) -> int:
@@ -64,6 +66,11 @@ class Cells(NamedTuple):
         """Pad blocks to a size that depends on these blocks alone."""
         rows = block_bucket(len(blocks))
         width = bucket(max((len(block.soa) for block in blocks), default=0), 16)
+        if rows * width > _MOST_PADDED_CELLS:
+            raise InputError(
+                f"{len(blocks)} test blocks of up to {width:,} distinct SOAs are too many to hold. "
+                "Round the SOAs, to 1 ms for instance."
+            )
         task, soa = np.zeros((rows, width), int), np.zeros((rows, width))
         counts = np.zeros((rows, 3, width))
         for i, block in enumerate(blocks):

@@ -1,6 +1,7 @@
 """The fitters, against quadrature, each other, and known parameters."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -229,6 +230,14 @@ def test_a_saved_fit_opens_whole(simple_data, tmp_path):
         )
     with zipfile.ZipFile(tmp_path / "fit.npz") as archive:
         assert not any(b"'|O'" in archive.read(name)[:128] for name in archive.namelist())
+
+
+def test_a_fit_saved_in_format_1_still_opens():
+    fit = jr.load_fit(Path(__file__).parents[1] / "data" / "fit-format-1.npz")
+    assert (fit.model, fit.status, fit.data.trials) == ("correction-independent", "ok", 200)
+    best = jr.log_likelihood(fit.model, dict(fit.samples), fit.data).max()
+    assert fit.max_log_likelihood - 3 < best <= fit.max_log_likelihood + 0.01
+    assert len(fit.predictions.effects) == 1
 
 
 @pytest.mark.parametrize(
