@@ -28,11 +28,14 @@ def _targets(model: Model, key: str) -> list[str]:
     return [parameter.name for parameter in model.parameters if parameter.name in names]
 
 
-def _apply(models: list[Model], edit: str, values: Mapping[str, Any]) -> list[Model]:
+def _apply(models: list[Model], edit: str, values: Mapping[str, Any], shared: bool) -> list[Model]:
+    """Edit the models. A file is `shared` between commands, so it may speak of other models."""
     # The more particular a key, the later it is applied.
     for key in sorted(values, key=lambda key: (":" in key, not key.endswith("tau"))):
         touched = [(model, name) for model in models for name in _targets(model, key)]
-        if not touched:
+        if not touched and not (
+            shared and any(_targets(m, key) for m in catalogue.BUILT_IN.values())
+        ):
             raise InputError(f"None of {', '.join(m.name for m in models)} has a parameter {key}.")
         families = {model.family for model, _ in touched}
         if key == "learning_rate" and len(families) > 1 and values[key] != 0:
@@ -69,6 +72,9 @@ def configure(
         raise InputError(f"The preset of priors is paper or wide, not {preset!r}.")
     if wide or preset == "wide":
         found = [model.wide() for model in found]
-    for bounds, values in ((from_file, tables.get("fixed", {})), (priors or {}, fixed or {})):
-        found = _apply(_apply(found, "with_priors", bounds), "fix", values)
+    for bounds, values, shared in (
+        (from_file, tables.get("fixed", {}), True),
+        (priors or {}, fixed or {}, False),
+    ):
+        found = _apply(_apply(found, "with_priors", bounds, shared), "fix", values, shared)
     return found

@@ -1,6 +1,6 @@
 """Observed and predicted curves, gathered and averaged into the tables that the figures draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from jaxrecal._data.proportions import proportions
 from jaxrecal._data.table import to_table
 
 _MOST_PANELS = 24
+_BLOCK = ["session", "participant", "phase", "condition", "task"]
 
 
 def group_mean(table: pd.DataFrame, by: Sequence[str], value: str) -> pd.DataFrame:
@@ -42,70 +43,84 @@ def group_curves(table: pd.DataFrame, by: Sequence[str], x: str, value: str) -> 
     return group_mean(pd.concat(parts), [*by, x], value)
 
 
-def _with_panels(table: pd.DataFrame, several_tasks: bool) -> pd.DataFrame:
-    """Name each block's panel: by its adapter, or else its session. Pre-tests get `""`."""
-    adapter = table["adapter_soa_ms"]
-    names = {
-        soa: f"adapter {soa:+g} ms" if soa else "adapter 0 ms" for soa in adapter.dropna().unique()
-    }
-    panel = adapter.map(names).astype(str).where(adapter.notna(), table["session"])
-    condition = table.get("condition", "")
-    panel = (panel + ", " + condition).str.removesuffix(", ")
-    panel = panel + ", " + table["task"] if several_tasks else panel
-    return table.assign(condition=condition, panel=panel.where(table["phase"] == "post", ""))
+def _panels(counts: pd.DataFrame) -> pd.DataFrame:
+    """For each test block and task, the panels that it is drawn in.
+
+    A post-test's panel is named after its adapter, or else its session. It also holds that
+    participant's pre-tests: those of its condition, if there are any.
+    """
+    blocks = counts.drop_duplicates(_BLOCK)[[*_BLOCK, "adapter_soa_ms"]]
+    adapter = blocks["adapter_soa_ms"]
+    names = {soa: f"adapter {soa:+g} ms" if soa else "adapter 0 ms" for soa in adapter.dropna()}
+    panel = adapter.map(names).astype(str).where(adapter.notna(), blocks["session"])
+    panel = (
+        panel.where(blocks["phase"] == "post", "pre-test") + ", " + blocks["condition"]
+    ).str.removesuffix(", ")
+    blocks["panel"] = panel + ", " + blocks["task"] if blocks["task"].nunique() > 1 else panel
+    posts, pres = blocks[blocks["phase"] == "post"], blocks[blocks["phase"] == "pre"]
+    shown = posts.drop_duplicates(["participant", "panel"])
+    pairs = pres.merge(
+        shown[["participant", "task", "condition", "adapter_soa_ms", "panel"]],
+        "left",
+        on=["participant", "task"],
+        suffixes=("", "_post"),
+    )
+    pairs["panel"] = pairs["panel_post"].fillna(pairs["panel"])
+    pairs["adapter_soa_ms"] = pairs["adapter_soa_ms_post"]
+    own = pairs["condition"] == pairs["condition_post"]
+    pairs = pairs[own | ~own.groupby([pairs["participant"], pairs["panel"]]).transform("any")]
+    both = pd.concat([posts, pairs[posts.columns]], ignore_index=True)
+    return both.sort_values(["phase", "task", "condition", "adapter_soa_ms"], kind="stable")
 
 
-def _curves_and_counts(
-    fits: Fits, model: str, participants: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    curves = fits.gather(lambda fit: fit.predictions.responses, [model], participants)
+def _drawn(
+    fits: Fits,
+    model: str,
+    participants: Sequence[str],
+    choose: Callable[[pd.DataFrame], pd.DataFrame],
+) -> pd.DataFrame:
+    """Mean fitted curves (`probability`) and pooled data (`proportion`) in the chosen panels."""
     counts = to_table([fits.fits[label, model].data for label in participants], counts=True)
-    several = counts["task"].nunique() > 1
-    return _with_panels(curves, several), _with_panels(counts, several)
+    counts = counts.assign(condition=counts.get("condition", ""))
+    panels = choose(_panels(counts))[[*_BLOCK, "panel"]]
+    # Pre-tests of one condition share their curve, so one of them stands for all.
+    distinct = panels.drop_duplicates([*_BLOCK[1:], "panel"]).query("phase == 'pre'")
+    curves = pd.concat([panels.query("phase == 'post'"), distinct]).merge(
+        fits.gather(lambda fit: fit.predictions.responses, [model], participants), on=_BLOCK
+    )
+    by = ["panel", "phase", "task"]
+    fitted = group_curves(curves, [*by, "response"], "soa_ms", "probability")
+    return pd.concat(
+        [fitted, proportions(panels.merge(counts, on=_BLOCK), by=by)], ignore_index=True
+    )
 
 
 def psychometric_table(fits: Fits, model: str, participants: Sequence[str]) -> pd.DataFrame:
-    """Mean fitted curves (`probability`) and pooled data (`proportion`), a `panel` per post-test.
+    """Psychometric functions over participants, with a `panel` for each kind of post-test."""
 
-    Every panel also holds the pre-tests of its task, pooled over sessions.
-    """
-    curves, counts = _curves_and_counts(fits, model, participants)
-    by = ["panel", "phase", "task"]
-    rows = pd.concat(
-        [
-            group_curves(curves, [*by, "response"], "soa_ms", "probability"),
-            proportions(counts, by=by),
-        ]
-    )
-    posts = counts[counts["phase"] == "post"].sort_values(
-        ["task", "condition", "adapter_soa_ms"], kind="stable"
-    )
-    panels = posts.drop_duplicates("panel")
-    panels = panels.iloc[
-        np.unique(np.linspace(0, len(panels) - 1, min(len(panels), _MOST_PANELS)).astype(int))
-    ]
-    parts = [
-        rows[rows["panel"].isin([panel, ""]) & (rows["task"] == task)].assign(panel=panel)
-        for panel, task in zip(panels["panel"], panels["task"], strict=True)
-    ]
-    return pd.concat(parts or [rows.assign(panel=rows["task"])], ignore_index=True)
+    def spread_out(panels: pd.DataFrame) -> pd.DataFrame:
+        names = np.array(panels["panel"].unique())
+        kept = np.linspace(0, len(names) - 1, min(len(names), _MOST_PANELS)).astype(int)
+        return panels[panels["panel"].isin(names[kept])]
+
+    return _drawn(fits, model, participants, spread_out)
 
 
 def individual_psychometric_table(
     fits: Fits, model: str, participants: Sequence[str]
 ) -> pd.DataFrame:
-    """A `panel` per participant: the pre-tests, and the post-test nearest to a +200 ms adapter."""
-    curves, counts = _curves_and_counts(fits, model, participants)
-    nearest = counts.assign(pre=counts["phase"] == "pre", gap=abs(counts["adapter_soa_ms"] - 200))
-    chosen = nearest.sort_values(["pre", "gap"], kind="stable").groupby("participant").first()
+    """A `panel` per participant: the post-test nearest to a +200 ms adapter, and its pre-tests."""
 
-    def shown(table: pd.DataFrame) -> pd.DataFrame:
-        panel, task = (table["participant"].map(chosen[name]) for name in ("panel", "task"))
-        keep = ((table["panel"] == panel) | (table["panel"] == "")) & (table["task"] == task)
-        return table.assign(panel=(table["participant"] + ": " + panel).str.removesuffix(": "))[
-            keep
-        ]
+    def one_each(panels: pd.DataFrame) -> pd.DataFrame:
+        nearest = panels.assign(gap=abs(panels["adapter_soa_ms"] - 200)).sort_values(
+            ["phase", "gap"], kind="stable"
+        )
+        chosen = (
+            nearest.drop_duplicates("participant")
+            .set_index("participant")
+            .loc[list(participants), ["panel"]]
+        )
+        own = chosen.reset_index().merge(panels, on=["participant", "panel"])
+        return own.assign(panel=own["participant"] + ": " + own["panel"])
 
-    by = ["panel", "phase", "task"]
-    fitted = group_mean(shown(curves), [*by, "response", "soa_ms"], "probability")
-    return pd.concat([fitted, proportions(shown(counts), by=by)], ignore_index=True)
+    return _drawn(fits, model, participants, one_each)

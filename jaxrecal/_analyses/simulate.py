@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from _multisensory.jobs import job_seed
 from jaxrecal._data.records import Data, Design, checked_numbers
 from jaxrecal._data.table import to_table
 from jaxrecal._likelihood import catalogue, prior
+from jaxrecal._likelihood.batches import in_pieces
 from jaxrecal._likelihood.evaluate import checked_seed
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
 from jaxrecal._likelihood.layout import Layout, layout
@@ -64,6 +66,13 @@ def simulate_data(laid: Layout, row: np.ndarray, seed: int, label: str, group: s
     )
 
 
+@jax.jit
+@jax.vmap
+def _from_prior(seed_and_bounds: Array) -> Array:
+    key = jax.random.key(seed_and_bounds[0].astype(np.uint32))
+    return prior.sample(seed_and_bounds[None, 1:], key, 1)[0, 0]
+
+
 def draw_rows(laid: Layout, count: int, seed: int, fitted: pd.DataFrame | None) -> np.ndarray:
     """Parameters for `count` participants. Each one's do not depend on how many there are.
 
@@ -72,10 +81,17 @@ def draw_rows(laid: Layout, count: int, seed: int, fitted: pd.DataFrame | None) 
     """
     count = int(checked_numbers("participants", count, 1, MAX_PARTICIPANTS, whole=True)[0])
     bounds = laid.model.prior_bounds(laid.names)
-    seeds = [job_seed(seed, "parameters", laid.model.name, str(i)) for i in range(count)]
+    # A seed for each value, so that it does not depend on which other parameters there are.
+    labels = product(map(str, range(count)), laid.names)
+    seeds = np.array([job_seed(seed, laid.model.name, *pair) for pair in labels], np.uint32)
     if fitted is None:
         with jax.enable_x64(True):
-            return np.vstack([prior.sample(bounds, jax.random.key(s), 1) for s in seeds])
+            drawn = (
+                in_pieces(_from_prior, np.column_stack([seeds, np.tile(bounds, (count, 1))]), 512)
+                if seeds.size
+                else seeds
+            )
+        return drawn.reshape(count, len(bounds))
     own = fitted[fitted["model"] == laid.model.name].dropna(subset="estimate").groupby("parameter")
     if missing := [name for name in laid.names if name not in own.groups]:
         raise InputError(f"No valid fit of {laid.model.name} gives {', '.join(missing)}.")
@@ -83,8 +99,14 @@ def draw_rows(laid: Layout, count: int, seed: int, fitted: pd.DataFrame | None) 
     mean = own["estimate"].mean()[names].to_numpy()
     sd = own["estimate"].std().fillna(own["sd"].mean())[names].to_numpy() + 1e-12
     low, high = (ndtr((bounds[:, side] - mean) / sd) for side in (0, 3))
-    rows = [mean + sd * ndtri(np.random.default_rng(s).uniform(low, high)) for s in seeds]
-    return np.clip(rows, bounds[:, 0], bounds[:, 3])
+    for name, kept, value in zip(names, high - low, mean, strict=True):
+        if not kept > 1 / 3:
+            raise InputError(
+                f"The fitted group's {name} is about {value:.3g}, outside the prior of "
+                f"{laid.model.name}. Use the priors of that fit, such as --wide (wide=True)."
+            )
+    shares = (seeds.reshape(count, len(bounds)) + 0.5) / 2**31  # The seeds are uniform themselves.
+    return np.clip(mean + sd * ndtri(low + shares * (high - low)), bounds[:, 0], bounds[:, 3])
 
 
 def draw_parameters(

@@ -34,7 +34,10 @@ _parameters_from = click.option(
     "the prior]",
 )  # fmt: skip
 _options_file = click.option(
-    "--options", type=PATH, metavar="FILE", help="A TOML file of priors and variants."
+    "--options",
+    type=PATH,
+    metavar="FILE",
+    help="A TOML file of priors, and of how to read --design.",
 )
 
 
@@ -46,6 +49,7 @@ _options_file = click.option(
 @click.option("--participants", type=click.IntRange(min=1), default=3, show_default=True)
 @_design
 @_parameters_from
+@_options_file
 @prior_options
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 def simulate(
@@ -58,16 +62,20 @@ def simulate(
     **priors: Any,
 ) -> None:
     """Simulate a study. The true parameters go beside it, in FILE's name + .parameters.csv."""
+    import numpy as np
     import pandas as pd
 
     from _multisensory.files import write_table
     from jaxrecal._analyses.configure import configure
 
-    (chosen,) = configure([resolve_model(model)], (), **priors)
-    plan = jr.read_design(design) if design else None
+    chosen = configure([resolve_model(model)], (), **priors)[0]
+    plan = jr.read_design(design, options=priors["options"]) if design else None
     fitted = jr.load_results(parameters_from).parameters if parameters_from else None
     params = jr.draw_parameters(chosen, participants, plan, seed=seed, fitted=fitted)
-    trials = jr.simulate(chosen, params, plan, seed=seed)
+    fixed = {p.name: p for p in chosen.parameters if p.fixed is not None}
+    params |= {name: np.full(participants, p.fixed) for name, p in fixed.items()}
+    free = chosen.with_priors(**{name: p.bounds for name, p in fixed.items()})
+    trials = jr.simulate(free, params, plan, seed=seed)
     truth = out.with_suffix(".parameters.csv")
     # The file of true parameters marks an earlier simulation. Anything else may be real data.
     if out.exists() and out.stat().st_size and not truth.exists():
@@ -134,6 +142,11 @@ def recover(
     run = jr.recover_models if what == "models" else jr.recover_parameters
     options |= {"participants": participants} if participants else {}
     conclude(
-        run(resolve_models(models), jr.read_design(design) if design else None, out=out, **options),
+        run(
+            resolve_models(models),
+            jr.read_design(design, options=options["options"]) if design else None,
+            out=out,
+            **options,
+        ),
         out,
     )

@@ -10,10 +10,13 @@ from jaxrecal._data.read import read_trials
 from jaxrecal._data.records import Design
 
 
-def read_design(path: str | PathLike[str]) -> Design:
-    """A TOML file of `Design`'s arguments, or the design of a trial table's first participant."""
+def read_design(path: str | PathLike[str], *, options: str | PathLike[str] | None = None) -> Design:
+    """A TOML file of `Design`'s arguments, or the design of a trial table's first participant.
+
+    `options` is a TOML file of reading options for such a table.
+    """
     if Path(path).suffix.lower() != ".toml":
-        return next(iter(read_trials(path).values())).design
+        return next(iter(read_trials(path, options=options).values())).design
     arguments, signature = load_toml(path), inspect.signature(Design)
     try:
         signature.bind(**arguments)

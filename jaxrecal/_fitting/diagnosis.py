@@ -8,6 +8,7 @@ import numpy as np
 from _multisensory.files import digest
 from jaxrecal._data.records import Data
 from jaxrecal._fitting.modes import find_modes
+from jaxrecal._fitting.psychometric import measures
 from jaxrecal._fitting.target import Target
 from jaxrecal._likelihood import prior
 from jaxrecal._likelihood.catalogue import BUILT_IN
@@ -79,15 +80,25 @@ def outside_prior(laid: Layout, notes: Notes) -> str:
     """Why the data lie outside the model's prior; empty if they do not.
 
     They do if the fit presses on a bound of `bias`, a tau, `criterion` or `lapse`, and the wide
-    descriptive fit puts that parameter more than 4 sds beyond the same bound.
+    descriptive fit puts that parameter more than 4 sds beyond the same bound. With order trials
+    alone, `guess` and `criterion` can stand in for a bias, so pressing on theirs counts for it too.
     """
     found = []
+    pressing = {
+        laid.model.parameter(n).name
+        for n, side in zip(laid.names, notes.pressed, strict=True)
+        if side
+    }
+    disguised = laid.data.tasks == ("order",) and bool(pressing & {"guess", "criterion"})
     for label, side in zip(laid.names, notes.pressed, strict=True):
         parameter = laid.model.parameter(label)
-        draws = _descriptive_draws(laid, label) if side else None
-        if draws is not None:
-            bound = parameter.bounds[0 if side < 0 else 3]
-            if side * (draws[0] - bound) > _PLAINLY * draws.std():
+        sides = (-1, 1) if disguised and parameter.name == "bias" else (side,) if side else ()
+        if not sides or (draws := _descriptive_draws(laid, label)) is None:
+            continue
+        sd = np.subtract(*np.quantile(draws, [0.84, 0.16])) / 2
+        for way in sides:
+            bound = parameter.bounds[0 if way < 0 else 3]
+            if way * (draws[0] - bound) > _PLAINLY * sd:
                 found.append(f"{label} is about {draws[0]:.3g} {parameter.unit}".rstrip())
                 found[-1] += f" but its prior stops at {bound:g}"
     if not found:
@@ -109,6 +120,8 @@ def _descriptive_draws(laid: Layout, label: str) -> np.ndarray | None:
     if not blocks:
         return None
     wide = reference_fit(laid.data)
+    if name == "bias" and laid.data.tasks == ("order",):
+        return -measures(wide).pss_ms[:, blocks].mean(1)
     sets = np.take(wide.layout.test_sets, blocks)
     values = wide.values.test | {"criterion": wide.values.test["hi"]}
     return np.mean([values[counterpart][:, sets] for counterpart in counterparts], axis=(0, 2))

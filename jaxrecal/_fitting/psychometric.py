@@ -61,11 +61,15 @@ def measures(forward: Forward) -> Measures:
 
 
 def baseline_of(blocks: tuple[Block, ...], post: Block) -> int | None:
-    """The pre-test that a post-test is compared with: its session's, its condition's, or any."""
+    """The pre-test that a post-test is compared with: its condition's, its session's, or any."""
     pres = [i for i, block in enumerate(blocks) if block.phase == "pre"]
     return max(
         pres,
-        key=lambda i: (blocks[i].session == post.session, blocks[i].condition == post.condition),
+        key=lambda i: (
+            blocks[i].condition == post.condition,
+            not blocks[i].condition,
+            blocks[i].session == post.session,
+        ),
         default=None,
     )
 

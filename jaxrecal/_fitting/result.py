@@ -103,7 +103,7 @@ class Fit:
     @property
     def aic(self) -> float:
         """Akaike's criterion; NaN unless this is a valid point fit."""
-        return self.bic + len(self.parameters) * (2 - float(np.log(self.data.trials)))
+        return self.bic + len(self.parameters) * (2 - float(np.log(max(self.data.trials, 1))))
 
     @property
     def bic(self) -> float:

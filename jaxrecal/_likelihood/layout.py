@@ -69,7 +69,7 @@ class Layout:
 
         With `stage`, parameters that play no part in it may be left out.
         """
-        for name in params.keys() - set(self.names):
+        for name in set(params.keys()) - set(self.names):
             if (fixed := self.model.parameter(name).fixed) is not None:
                 raise InputError(f"{name} is fixed at {fixed:g} in this model, so leave it out.")
             if "[" in name:
@@ -111,7 +111,10 @@ def session_label(block: Block) -> str:
     return f"post {block.session}" + (f", {block.condition}" if block.condition else "")
 
 
-def _source(model: Model, name: str, block: Block, stage: Stage, has_order: bool) -> Source:
+def _source(
+    model: Model, name: str, block: Block, stage: Stage, has_order: bool, baselines: set[str]
+) -> Source:
+    """`baselines` are the conditions that have a pre-test of their own."""
     parameter = model.parameter(name)
     if name == model.per_session and block.phase == "post":
         return f"{name}[{session_label(block)}]"
@@ -121,7 +124,9 @@ def _source(model: Model, name: str, block: Block, stage: Stage, has_order: bool
         return parameter.fixed
     if name not in model.reads[stage] or (name == "guess" and not has_order):
         return 0.5
-    if block.condition and model.varying.get(name) in (stage, "both"):
+    # A descriptive model would otherwise take a difference between baselines for an effect.
+    own_baseline = model.update is None and name == "bias" and block.condition in baselines
+    if block.condition and (own_baseline or model.varying.get(name) in (stage, "both")):
         return f"{name}[{block.condition}]"
     return name
 
@@ -134,6 +139,10 @@ def _check(model: Model, data: Data) -> None:
         raise InputError(
             f"{model.name} needs the adapter SOA, which participant {data.participant} lacks. Give "
             "it with --adapter-soa (adapter_soa= in Python), or use a bias-shift model."
+        )
+    if fixed := [name for name in model.varying if model.parameter(name).fixed is not None]:
+        raise InputError(
+            f"{fixed[0]} cannot both be fixed and differ by condition in {model.name}."
         )
     if model.varying and not data.conditions:
         raise InputError(
@@ -156,10 +165,14 @@ def layout(model: Model, data: Data) -> Layout:
     """Lay `model` over `data`, or say why it cannot be."""
     _check(model, data)
     has_order = "order" in data.tasks
+    baselines = {block.condition for block in data.blocks if block.phase == "pre"}
     sets: dict[Stage, dict[_Set, int]] = {"tests": {}, "exposure": {}}
 
     def set_of(block: Block, stage: Stage) -> int:
-        sources = {k: _source(model, v, block, stage, has_order) for k, v in model.sources.items()}
+        sources = {
+            k: _source(model, v, block, stage, has_order, baselines)
+            for k, v in model.sources.items()
+        }
         if model.per_session == "widening":
             sources["adapter_soa"] = float(block.adapter_soa) if block.phase == "post" else 0.0
         return sets[stage].setdefault(tuple(sources.items()), len(sets[stage]))

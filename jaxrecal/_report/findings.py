@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import OBSERVED, Description
@@ -32,7 +33,10 @@ def failures(fits: Fits) -> list[str]:
     if not fits.dropped:
         return []
     first = fits.problems.drop_duplicates("status")
-    return [f"Left out of the group figures, because a fit failed: {_people(fits.dropped)}."] + [
+    return [
+        "Left out of the group figures, because a fit failed or is unfinished: "
+        f"{_people(fits.dropped)}."
+    ] + [
         f"{row.status} ({row.model}, participant {row.participant}): {row.message}"
         for row in first.itertuples()
     ]
@@ -107,51 +111,60 @@ def _kind(fits: Fits) -> list[str]:
 
 def comparison_finding(comparison: Comparison) -> list[str]:
     """The winner, then whatever qualifies it."""
-    notes = cautions(comparison, comparison.best) + _pressed_elsewhere(comparison, comparison.best)
+    best = comparison.best
+    notes = cautions(comparison, best) + _pressed_elsewhere(comparison, best)
+    valid = [fit for fit in comparison.fits.values() if fit.status == "ok"]
+    if len({fit.predictions.psychometric.empty for fit in valid}) > 1:
+        notes.append(
+            "Descriptive models have wider priors than process models, which counts against them."
+        )
+    if valid and not any(block.phase == "post" for fit in valid for block in fit.data.blocks):
+        notes.insert(0, "There are no post-tests, so the data say nothing about the update rules.")
     return _verdict(comparison) + _kind(comparison) + failures(comparison) + notes
+
+
+def _effect_sizes(effects: pd.DataFrame) -> str:
+    known = effects["adapter_soa_ms"].notna().all()
+    place = (
+        effects["adapter_soa_ms"].map("after the {:g} ms adapter".format)
+        if known
+        else "in session " + effects["session"]
+    )
+    if "condition" in effects:
+        place = (place + " (" + effects["condition"] + ")").str.removesuffix(" ()")
+    means = effects.groupby(place)["effect_ms"].mean().sort_values()
+    ends = list(dict.fromkeys(f"{means.iloc[i]:+.0f} ms {means.index[i]}" for i in (0, -1)))
+    verb = "ranges from" if len(ends) > 1 else "is"
+    return f"The mean effect on subjective simultaneity {verb} {' to '.join(ends)}."
 
 
 def description_finding(description: Description) -> list[str]:
     """The size of the effects and of the window, then the best description."""
     found = []
-    effects = description.effects.dropna(subset="effect_ms")
-    effects = effects[effects["participant"].isin(description.kept)]
-    if len(effects):
-        known = effects["adapter_soa_ms"].notna().all()
-        means = effects.groupby("adapter_soa_ms" if known else "session")["effect_ms"].mean()
-        ends = [
-            f"{means.to_dict()[at]:+.0f} ms "
-            + (f"after the {at:g} ms adapter" if known else f"in session {at}")
-            for at in dict.fromkeys([means.idxmin(), means.idxmax()])
-        ]
-        found.append(
-            "The mean effect on subjective simultaneity "
-            f"{'ranges from' if len(ends) > 1 else 'is'} {' to '.join(ends)}."
+    if kept := description.kept:
+        effects, tests = (
+            t[t["participant"].isin(kept)] for t in (description.effects, description.psychometric)
         )
-    elif description.kept:
-        found.append(
-            "Effects need both a pre-test and a post-test, so only the curves are described."
-        )
-    if description.kept:
-        tests = description.psychometric[
-            description.psychometric["participant"].isin(description.kept)
-        ]
+        if len(effects := effects.dropna(subset="effect_ms")):
+            found.append(_effect_sizes(effects))
+        else:
+            found.append(
+                "Effects need both a pre-test and a post-test, so only curves are described."
+            )
         window, jnd = tests.groupby("participant")[["window_ms", "jnd_ms"]].mean().mean()
+        # Order trials alone say little about the window.
+        weak = any(description.fits[label, OBSERVED].data.tasks == ("order",) for label in kept)
         found.append(
-            f"The mean JND is {jnd:.0f} ms, and the mean window of simultaneity {window:.0f} ms."
+            f"The mean JND is {jnd:.0f} ms"
+            + ("." if weak else f", and the mean window {window:.0f} ms.")
         )
     if len(description.models) < 4:
         found.append(
-            "The criterion-shift models need post-tests with known adapters (--adapter-soa), "
-            "and were not fitted."
+            "The criterion-shift models need post-tests with known adapters (--adapter-soa), and "
+            "were not fitted."
         )
-    return (
-        found
-        + _verdict(description)
-        + _kind(description)
-        + failures(description)
-        + cautions(description, OBSERVED)
-    )
+    found += _verdict(description) + _kind(description) + failures(description)
+    return found + cautions(description, OBSERVED)
 
 
 def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
@@ -161,11 +174,10 @@ def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
         right = dict(zip(recovery.models, np.diag(recovery.confusion), strict=True))
         right = {model: share for model, share in right.items() if not np.isnan(share)}
         worst = min(right, key=right.__getitem__)
-        found.append(
-            f"The true model has the highest evidence for {np.mean(list(right.values())):.0%} "
-            "of simulated "
-            f"participants. The hardest to recover is {worst}, at {right[worst]:.0%}."
-        )
+        share = np.mean(list(right.values()))
+        found.append(f"The true model has the highest evidence for {share:.0%} of participants.")
+        if right[worst] < share:
+            found[-1] += f" The hardest to recover is {worst}, at {right[worst]:.0%}."
     if len(recovery.accuracy):
         table, level = recovery.accuracy, next(iter(recovery.fits.values())).level
         found.append(

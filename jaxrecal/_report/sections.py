@@ -113,7 +113,8 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
     text = f"Answers before and after exposure. Points are data, and curves are {model}"
     yield Section(
         "Psychometric functions",
-        f"{text}: {spread(fits)}. Pre-tests are pooled.",
+        f"{text}: {spread(fits)}. Each panel pools the pre-tests of its own participants and "
+        "condition.",
         "psychometric",
         draw.psychometric_functions(table),
         table,

@@ -1,5 +1,6 @@
 """Group inference, description, sweeps and recovery, against independent calculations."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import digamma, gammaln, logsumexp, softmax
 
 import jaxrecal as jr
 from benchmarks import recal_baseline as baseline
+from jaxrecal._analyses.curves import psychometric_table
 from jaxrecal._analyses.describe import describe_fit
 from jaxrecal._fitting.fit import Settings
 
@@ -73,6 +75,23 @@ def test_description_measures_what_was_simulated(method, shifted):
     np.testing.assert_allclose(
         found[["asymmetry_ms", "lower", "upper"]].astype(float), expected, atol=1.5
     )
+
+
+def test_different_baselines_are_not_taken_for_effects(one_participant):
+    """Nobody recalibrates, but conditions and participants differ in bias."""
+    model, fits = jr.model("correction-specific+bias@both"), {}
+    for label, adapter, offset in (("1", -400, -50), ("2", 400, 50)):
+        truth = SHAPE | {"learning_rate": 0, "bias[a]": offset - 40, "bias[b]": offset + 40}
+        design = jr.Design([adapter], SOAS, repeats=200, conditions=["a", "b"])
+        data = replace(one_participant(model, truth, design), participant=label)
+        fits[label, OBSERVED.name] = jr.fit(OBSERVED, data)
+    description = jr.Description(fits)
+    assert abs(description.effects["effect_ms"]).max() < 12
+    table = psychometric_table(description, OBSERVED.name, ["1", "2"])
+    for value in ("probability", "proportion"):
+        curves = table.pivot_table(value, ["panel", "response", "soa_ms"], "phase")
+        assert curves.index.get_level_values("panel").nunique() == 4
+        assert abs(curves["post"] - curves["pre"]).mean() < 0.025
 
 
 def test_the_bootstrap_does_not_collapse_with_one_trial_in_a_cell(one_participant):
@@ -145,6 +164,26 @@ def test_simulated_parameters_follow_a_fitted_group():
     assert (drawn["tau"].mean(), drawn["tau"].std()) == pytest.approx((90, 9), abs=0.6)
     assert drawn["lapse"].max() < 0.06
     assert jr.draw_parameters(model, 3, fitted=fitted)["tau"].tolist() == drawn["tau"][:3].tolist()
+
+
+def test_a_group_outside_the_prior_is_not_squeezed_into_it():
+    model = jr.model("correction-independent").fix(
+        tau=70, criterion=90, lapse=0.02, learning_rate=0
+    )
+    fitted = pd.DataFrame(
+        {"model": model.name, "parameter": "bias", "estimate": [230, 260], "sd": 5}
+    )
+    with pytest.raises(jr.InputError, match="--wide"):
+        jr.draw_parameters(model, 4, fitted=fitted)
+    assert jr.draw_parameters(model.wide(), 4, fitted=fitted)["bias"].min() > 150
+
+
+def test_designs_with_other_tasks_meet_the_same_participants():
+    ternary, order = (
+        jr.draw_parameters("causal-specific", 3, jr.Design([100], SOAS, tasks=task))
+        for task in ("ternary", "order")
+    )
+    assert all((order[name] == values).all() for name, values in ternary.items())
 
 
 def test_a_participants_design_simulates_the_same_cells(shifted, one_participant):

@@ -198,6 +198,17 @@ def test_an_imprecise_participant_is_outside_the_prior_and_fits_the_wide_one(one
     assert_recovered(jr.fit(jr.model("causal-specific").wide(), data), truth)
 
 
+@pytest.mark.parametrize(
+    ("bias", "status"), [(250, "outside_prior"), (-200, "outside_prior"), (60, "ok")]
+)
+def test_guessing_does_not_disguise_a_large_bias_in_an_order_task(bias, status, one_participant):
+    truth = SIMPLE | {"bias": bias, "criterion": 60, "guess": 0.5}
+    data = one_participant(
+        MODEL, truth, jr.Design([-400, 400], range(-600, 601, 80), tasks="order")
+    )
+    assert jr.fit(MODEL, data, predictions=False).status == status
+
+
 def test_participant_five_is_outside_the_prior(real_study):
     assert jr.fit("causal-specific", real_study["5"]).status == "outside_prior"
     assert jr.fit(jr.model("causal-specific").wide(), real_study["5"]).status == "ok"

@@ -162,6 +162,7 @@ name = "attention"
     )
     causal, correction, variant = models
     assert variant.name == "attention"
+    assert configure("gaussian-bias-shift", (), options=tmp_path / "study.toml")
     assert (
         causal.parameter("tau_v").bounds == correction.parameter("tau").bounds == (5, 10, 200, 400)
     )
