@@ -147,7 +147,7 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
         estimate, runs = _estimate(laid, settings, rng)
     except NoDensity:
         return settings.failed(
-            model, data, seed, "The likelihood is not finite anywhere in the prior."
+            model, data, seed, "The likelihood is not finite at any point that was tried."
         )
     point = estimate.optimum is not None
     rows = (

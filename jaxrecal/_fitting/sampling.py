@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from jaxrecal._fitting.engine_check import is_tested
-from jaxrecal._fitting.estimate import SAMPLES, Estimate
+from jaxrecal._fitting.estimate import SAMPLES, Estimate, NoDensity
 from jaxrecal._fitting.mixture import Mixture
 from jaxrecal._fitting.modes import find_modes
 from jaxrecal._fitting.target import Evaluated, Target, has_bound_coordinates
@@ -54,6 +54,8 @@ class _Draws:
 def _draw(target: Target, proposal: Mixture, rng: np.random.Generator, count: int) -> _Draws:
     z = rng.permutation(proposal.draw(rng, count))
     at = target(z, fresh=rng)
+    if not np.isfinite(at.log_density).any():
+        raise NoDensity
     return _Draws(z, at, at.log_density - proposal.log_density(z))
 
 
@@ -121,10 +123,6 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
     for attempt in range(6):
         for _ in range(3 if attempt else 8):
             history.append(_draw(guide, _defended(mixture), rng, count))
-            if not np.isfinite(history[-1].log_weights).any():
-                history.pop()
-                mixture = mixture.widened(0.5)
-                continue
             mixture = _adapt(mixture, history, rng)
             efficiency = [draws.effective / len(draws.z) for draws in history[-2:]]
             if len(history) > 1 and (
@@ -190,7 +188,12 @@ def fit_by_sampling(
             Target(layout, None if guided else runs, by_bounds),
             Target(layout, runs, by_bounds),
         )
-        results.append(_sample(guide, target, rng, target_se))
+        try:
+            results.append(_sample(guide, target, rng, target_se))
+        except NoDensity:
+            if by_bounds or results:
+                continue
+            raise
         evaluations += guide.evaluations + target.evaluations
         if results[-1].log_evidence_se < 2 * target_se:
             break

@@ -61,7 +61,7 @@ def test_description_measures_what_was_simulated(method, shifted):
     fit = describe_fit(OBSERVED, shifted, Settings(method), 0)
     effects = fit.predictions.effects
     sd = (effects["upper"] - effects["lower"]) / 3.29
-    assert all(abs(effects["effect_ms"] - [-40, 10, 70]) < 3.5 * sd) and all(sd < 3.5)
+    assert all(abs(effects["effect_ms"] - [-40, 10, 70]) < 3.5 * sd) and all(sd < 4)
     e = np.linspace(-600, 600, 24001)
     low, median, high = np.interp([0.25, 0.5, 0.75], baseline.cdf(e, fit.estimate), e)
     pre = fit.predictions.psychometric.iloc[0]

@@ -153,7 +153,7 @@ def test_every_fitter_agrees_with_quadrature(method, engine, simple_data):
 
 
 def test_a_fit_that_cannot_converge_has_no_evidence(simple_data, monkeypatch):
-    monkeypatch.setattr(sampling, "_adapt", lambda mixture, *_: mixture.widened(1.5))
+    monkeypatch.setattr(sampling, "_adapt", lambda mixture, *_: mixture.widened(1.15))
     monkeypatch.setattr(sampling, "_ROUND", 128)
     fit = jr.fit(MODEL, simple_data)
     assert fit.status == "not_converged"
