@@ -153,7 +153,10 @@ def test_every_fitter_agrees_with_quadrature(method, engine, simple_data):
 
 
 def test_a_fit_that_cannot_converge_has_no_evidence(simple_data, monkeypatch):
-    monkeypatch.setattr(sampling, "_adapt", lambda mixture, *_: mixture.widened(1.15))
+    def far_too_wide(mixture, history, _):
+        return mixture.widened(6 if len(history) == 1 else 1)
+
+    monkeypatch.setattr(sampling, "_adapt", far_too_wide)
     monkeypatch.setattr(sampling, "_ROUND", 128)
     fit = jr.fit(MODEL, simple_data)
     assert fit.status == "not_converged"
