@@ -76,7 +76,7 @@ def reference_fit(data: Data) -> Forward:
     return found
 
 
-def outside_prior(laid: Layout, notes: Notes) -> str:
+def outside_prior(laid: Layout, estimate: np.ndarray, notes: Notes) -> str:
     """Why the data lie outside the model's prior; empty if they do not.
 
     They do if the fit presses on a bound of `bias`, a tau, `criterion` or `lapse`, and the wide
@@ -98,7 +98,10 @@ def outside_prior(laid: Layout, notes: Notes) -> str:
         sd = np.subtract(*np.quantile(draws, [0.84, 0.16])) / 2
         for way in sides:
             bound = parameter.bounds[0 if way < 0 else 3]
-            if way * (draws[0] - bound) > _PLAINLY * sd:
+            reached = bound
+            if parameter.name == "criterion" and way > 0:  # A percept widens the window.
+                reached = max(bound, _half_window(laid, estimate, label))
+            if way * (draws[0] - reached) > _PLAINLY * sd:
                 found.append(f"{label} is about {draws[0]:.3g} {parameter.unit}".rstrip())
                 found[-1] += f" but its prior stops at {bound:g}"
     if not found:
@@ -107,6 +110,13 @@ def outside_prior(laid: Layout, notes: Notes) -> str:
         f"The data lie outside the prior: {'; '.join(found)}. Use the wide priors (--wide, or "
         "model.wide()) or set your own (--prior, or model.with_priors())."
     )
+
+
+def _half_window(laid: Layout, estimate: np.ndarray, label: str) -> float:
+    """Half the distance between the fitted decision bounds, where `label` is in force."""
+    test = Forward(laid, estimate[None]).values.test
+    sets = [i for i, sources in enumerate(laid.test_sources) if label in sources.values()]
+    return float(np.mean(test["hi"][0, sets] - test["lo"][0, sets]) / 2)
 
 
 def _descriptive_draws(laid: Layout, label: str) -> np.ndarray | None:

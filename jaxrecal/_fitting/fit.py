@@ -161,7 +161,7 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
     warnings = _warnings(laid, notes)
     if runs and settings.engine == "moments":
         warnings.append("moments is not accurate for this rule and prior, so monte-carlo was used")
-    outside = outside_prior(laid, notes)
+    outside = outside_prior(laid, table["estimate"], notes)
     status = "outside_prior" if outside else "not_converged" if estimate.failure else "ok"
     result = replace(
         settings.failed(model, data, seed, outside or estimate.failure),

@@ -212,6 +212,15 @@ def test_guessing_does_not_disguise_a_large_bias_in_an_order_task(bias, status, 
     assert jr.fit(MODEL, data, predictions=False).status == status
 
 
+def test_a_causal_window_wider_than_the_criterions_bound_is_inside_the_prior(one_participant):
+    truth = PARAMS | {"criterion": 292.0, "p_common": 0.8}
+    assert min(np.abs(jr.decision_bounds("causal-specific", truth))) > 330
+    model = jr.model("causal-specific").fix(p_common=0.8)
+    fit = jr.fit(model, one_participant("causal-specific", truth), predictions=False)
+    assert fit.status == "ok"
+    assert "criterion presses on its upper bound" in fit.warnings
+
+
 def test_participant_five_is_outside_the_prior(real_study):
     assert jr.fit("causal-specific", real_study["5"]).status == "outside_prior"
     assert jr.fit(jr.model("causal-specific").wide(), real_study["5"]).status == "ok"
