@@ -11,6 +11,9 @@ from _multisensory.device import THREADS_PER_DEVICE, devices
 from _multisensory.job import Job, Outcome
 from _multisensory.workers import DeviceWorker, ProcessWorker, Worker
 
+# A run may turn out to have few jobs, or bad input.
+_EARLY_WORKERS = 4
+
 
 class Backlog:
     """Jobs that wait, handed out so that few workers have to compile each group."""
@@ -52,6 +55,12 @@ class Backlog:
     def clear(self) -> None:
         with self._lock:
             self._waiting.clear()
+
+
+def start_workers(module: str, workers: int | None, scheduler: object) -> None:
+    """Start the first processes of a run that will be local, before its jobs are known."""
+    if scheduler is None and not devices():
+        ProcessWorker.start_early(module, min(workers or cpu_count(), _EARLY_WORKERS))
 
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, None, None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -103,7 +104,8 @@ class ProcessWorker:
     worker dies, and takes a growing store of compiled code for a leak and discards it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, preload: str = "") -> None:
+        self.preload = preload
         self.groups: set[str] = set()
         self.setting = _setting()
         self.stopped = False
@@ -122,6 +124,12 @@ class ProcessWorker:
                 _idle.pop(worker).cancel()
                 return worker
         return cls()
+
+    @classmethod
+    def start_early(cls, module: str, count: int) -> None:
+        """Have `count` idle workers, so that they import `module` while this process prepares."""
+        for _ in range(count - len(_idle)):
+            cls(module).release()
 
     def run(self, run: Callable[[], Any]) -> Reply:
         packed = try_pack(run)
@@ -176,7 +184,7 @@ class ProcessWorker:
             self.pipe, theirs = context.Pipe()
             self.process = context.Process(
                 target=_serve,
-                args=(theirs, os.getpid()),
+                args=(theirs, os.getpid(), self.preload),
                 daemon=True,
                 env=_ONE_THREAD | worker_cache_variables(),
             )
@@ -201,11 +209,13 @@ def _setting() -> tuple[Any, ...]:
     return Path.cwd(), list(sys.path), variables
 
 
-def _serve(pipe: Connection, parent: int) -> None:
+def _serve(pipe: Connection, parent: int, preload: str) -> None:
     """The life of a worker process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C for all.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     tend_cache()
+    if preload:
+        importlib.import_module(preload)
     with suppress(EOFError, OSError):
         while True:
             reply = attempt(partial(_answer, pipe.recv_bytes()))

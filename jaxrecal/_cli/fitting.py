@@ -18,6 +18,7 @@ from jaxrecal._cli.shared import (
     models_option,
     out_folder,
     resolve_models,
+    warm_up,
 )
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def compare(
     By default these are the paper's six. The same command again resumes an interrupted run. The
     exit status is 3 if any fit failed.
     """
+    warm_up(options)
     study = read()
     print_study(study)
     conclude(jr.compare(study, resolve_models(models), out=out, **options), out)
@@ -60,6 +62,7 @@ def compare(
 @reading_options
 def describe(read: Callable[[], Study], out: Path, **options: Any) -> None:
     """Measure effects, windows of simultaneity and asymmetry, with no process model."""
+    warm_up(options)
     study = read()
     print_study(study)
     conclude(jr.describe(study, out=out, **options), out)
@@ -77,6 +80,7 @@ def report(folder: Path) -> None:
 @runner_options
 def demo(out: Path, seed: int, **options: Any) -> None:
     """Simulate three causal-specific participants, and compare the six models on them."""
+    warm_up(options)
     study = jr.read_trials(jr.simulate("causal-specific", _DEMO, seed=seed))
     print_study(study)
     conclude(jr.compare(study, out=out, seed=seed, **options), out)

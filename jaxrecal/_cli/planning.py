@@ -21,6 +21,7 @@ from jaxrecal._cli.shared import (
     prior_options,
     resolve_model,
     resolve_models,
+    warm_up,
 )
 
 _design = click.option(
@@ -139,6 +140,7 @@ def recover(
     **options: Any,
 ) -> None:
     """Fit simulated participants, to see whether a design tells models or parameters apart."""
+    warm_up(options)
     run = jr.recover_models if what == "models" else jr.recover_parameters
     options |= {"participants": participants} if participants else {}
     conclude(

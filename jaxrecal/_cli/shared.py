@@ -123,6 +123,13 @@ def resolve_models(names: tuple[str, ...] | None) -> list[str | Model] | None:
     return None if names is None else [resolve_model(name) for name in names]
 
 
+def warm_up(options: dict[str, Any]) -> None:
+    """Let workers import JAX while this process reads and checks the input."""
+    from _multisensory.local import start_workers
+
+    start_workers("jaxrecal._analyses.fits", options["workers"], options["scheduler"])
+
+
 def conclude(result: Fits, out: Path) -> None:
     """Print the main table and the finding. A failed fit ends the command with status 3."""
     from jaxrecal._analyses.compare import Comparison

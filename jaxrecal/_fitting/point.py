@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from _multisensory.errors import InputError
 from jaxrecal._fitting.climb import (
@@ -18,21 +17,14 @@ from jaxrecal._fitting.climb import (
     difference_gradients,
 )
 from jaxrecal._fitting.estimate import SAMPLES, Estimate
+from jaxrecal._fitting.modes import find_modes
+from jaxrecal._fitting.target import Target, has_bound_coordinates
 from jaxrecal._likelihood import prior
 from jaxrecal._likelihood.batches import in_pieces
-from jaxrecal._likelihood.evaluate import fused_log_likelihood, log_likelihood_rows, widen
-from jaxrecal._likelihood.kernels import Packed
+from jaxrecal._likelihood.evaluate import log_likelihood_rows
 from jaxrecal._likelihood.layout import Layout
-from jaxrecal._observer.responses import Observer
 
-_GRADIENT_PIECE = 8
-
-
-@partial(jax.jit, static_argnums=0)
-def _gradients(observer: Observer, packed: Packed, free: Array) -> Array:
-    return jax.grad(lambda x: fused_log_likelihood(observer, packed, x, None).sum())(free)
-
-
+_LEADERS = 7  # Starts that are followed to the end.
 _log_prior = jax.jit(jax.vmap(lambda bounds, x: prior.log_density(bounds, x).sum(), (None, 0)))
 
 
@@ -104,6 +96,23 @@ def _best_starts(objective: _Objective, rng: np.random.Generator, count: int) ->
     return candidates[best_of_lots(objective(candidates), count)]
 
 
+def _ridge_tops(objective: _Objective, rng: np.random.Generator) -> np.ndarray:
+    """Optima found in bound coordinates, where a causal model's thin ridge is no obstacle."""
+    target = Target(objective.layout, by_bounds=True)
+    modes = find_modes(target, rng)
+    centre, basis = modes.centres[0], 5 * np.linalg.cholesky(modes.scatters[0])
+
+    def values(u: np.ndarray) -> np.ndarray:
+        at = target(centre + u @ basis.T)
+        inside = np.isfinite(at.log_density)
+        return np.where(inside, at.log_likelihood + objective.log_prior(at.parameters), -np.inf)
+
+    starts = rng.normal(0, 0.2, (_LEADERS, target.size))
+    found = climb(values, difference_gradients(values, 0.01), starts, tolerance=1e-3, iterations=100)
+    objective.evaluations += target.evaluations
+    return target(centre + found.points @ basis.T).parameters
+
+
 def fit_by_optax(
     layout: Layout,
     runs: int | None,
@@ -119,21 +128,17 @@ def fit_by_optax(
     def values(points: np.ndarray) -> np.ndarray:
         return objective(angles.values(points))
 
-    def exact(points: np.ndarray) -> np.ndarray:
-        objective.evaluations += len(points)
-        kernel = partial(_gradients, layout.model.observer, layout.arrays(float))
-        slopes = in_pieces(kernel, widen(layout, angles.values(points), float), _GRADIENT_PIECE)
-        slopes = slopes[:, : points.shape[1]] * angles.slope(points)
-        return slopes + of_prior(points) if prior else slopes
-
-    of_prior = difference_gradients(lambda points: objective.log_prior(angles.values(points)), 1e-6)
-    # Differences see a rule's jumps, which the derivative of a simulation does not.
-    gradients = exact if runs is None else difference_gradients(values, 0.003)
+    # Differences cost about as much as a derivative would, and spare its long compilation. In a
+    # simulation they also see a rule's jumps.
+    gradients = difference_gradients(values, 0.003 if runs else 1e-5)
     search: Callable[..., Summits] = partial(climb, values, gradients)
     with jax.enable_x64(True):
         first = angles.of(_best_starts(objective, rng, starts))
         found = search(first, tolerance=1e-2, iterations=100)
-        leaders = found.points[np.argsort(-found.values)[:_GRADIENT_PIECE]]
+        points = found.points
+        if runs is None and has_bound_coordinates(layout):
+            points = np.vstack([points, angles.of(_ridge_tops(objective, rng))])
+        leaders = points[np.argsort(-values(points))[:_LEADERS]]
         found = search(leaders, tolerance=1e-3 if runs else 1e-7, iterations=1000)
     best = int(np.nanargmax(found.values))
     failure = "" if found.converged[best] else "The likelihood was still rising after 1,100 steps."

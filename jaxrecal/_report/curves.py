@@ -152,7 +152,7 @@ def exposure_course(table: pd.DataFrame) -> Figure:
 def sweep_curves(table: pd.DataFrame) -> Figure:
     """The table of `sweep`: a panel for each parameter, and a curve for each of its values."""
     groups = list(table.groupby("parameter", sort=False))
-    figure, axes = grid(len(groups), height=2.5, sharex=True, sharey=True)
+    figure, axes = grid(len(groups), height=2.5, sharex=True)
     for panel, (name, own) in zip(axes, groups, strict=True):
         _graded(panel, own, "value", "adapter_soa_ms", "viridis")
         title(panel, name)
