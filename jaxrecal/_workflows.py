@@ -10,6 +10,7 @@ import pandas as pd
 
 from _multisensory.device import device_name
 from _multisensory.errors import InputError
+from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder, read_folder
 from _multisensory.jobs import Outcome, job_seed, run_jobs
 from jaxrecal._analyses.compare import Comparison
@@ -74,6 +75,8 @@ def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, An
 def _write(folder: Path, command: str, result: Fits, record: Mapping[str, Any]) -> None:
     from jaxrecal._report import pages
 
+    for name in _TABLES[command]:
+        write_table(getattr(result, name), folder / f"{name}.csv")
     shown = {k: v for k, v in record.items() if k not in ("groups", "families", "truth")}
     if isinstance(result, Recovery):
         pages.write_recovery(folder, result, shown, of_models=command == "recover models")
@@ -295,6 +298,7 @@ def sweep(
             }
             record |= {"adapters": adapter_soas, "exposure_trials": exposure_trials}
             folder.record(record)
+            write_table(table, folder.path / "sweep.csv")
             write_sweep(folder.path, table, record)
     return table
 

@@ -97,7 +97,7 @@ def _best_starts(objective: _Objective, rng: np.random.Generator, count: int) ->
 
 
 def _ridge_tops(objective: _Objective, rng: np.random.Generator) -> np.ndarray:
-    """Optima found in bound coordinates, where a causal model's thin ridge is no obstacle."""
+    """Optima found in bound coordinates, where a causal ridge is no obstacle."""
     target = Target(objective.layout, by_bounds=True)
     modes = find_modes(target, rng)
     centre, basis = modes.centres[0], 5 * np.linalg.cholesky(modes.scatters[0])
@@ -108,7 +108,9 @@ def _ridge_tops(objective: _Objective, rng: np.random.Generator) -> np.ndarray:
         return np.where(inside, at.log_likelihood + objective.log_prior(at.parameters), -np.inf)
 
     starts = rng.normal(0, 0.2, (_LEADERS, target.size))
-    found = climb(values, difference_gradients(values, 0.01), starts, tolerance=1e-3, iterations=100)
+    found = climb(
+        values, difference_gradients(values, 0.01), starts, tolerance=1e-3, iterations=100
+    )
     objective.evaluations += target.evaluations
     return target(centre + found.points @ basis.T).parameters
 

@@ -27,18 +27,10 @@ class Summary(NamedTuple):
 
     def __call__(self, draws: np.ndarray, name: str, prefix: str = "") -> dict[str, np.ndarray]:
         draws = draws.reshape(len(draws), -1)
-        ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
-        places = (len(draws) - 1) * np.array([1 - self.level, 1 + self.level]) / 2
-        below = np.minimum(places.astype(int), len(draws) - 2)
-        ends = ordered[:, below] + (places - below)[None] * (
-            ordered[:, below + 1] - ordered[:, below]
-        )
+        lower, upper = np.quantile(draws, [(1 - self.level) / 2, (1 + self.level) / 2], axis=0)
         centre = draws[0] if self.point else draws.mean(0)
-        return {
-            name: centre.astype(float),
-            f"{prefix}lower": ends[:, 0],
-            f"{prefix}upper": ends[:, 1],
-        }
+        found = {name: centre, f"{prefix}lower": lower, f"{prefix}upper": upper}
+        return {key: column.astype(float) for key, column in found.items()}
 
 
 def block_labels(blocks: Sequence[Block], which: Any, *, phase: bool = False) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What each report holds, and the CSV tables beside it."""
+"""What each report holds."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from _multisensory.files import write_table
 from _multisensory.page import Section, write_report
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
@@ -18,14 +17,8 @@ from jaxrecal._report import findings, summaries
 from jaxrecal._report import sections as parts
 
 
-def _tables(folder: Path, **tables: pd.DataFrame) -> None:
-    for name, table in tables.items():
-        write_table(table, folder / f"{name}.csv")
-
-
 def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str, Any]) -> None:
-    """The tables and report of `compare`."""
-    _tables(folder, evidence=comparison.evidence, parameters=comparison.parameters)
+    """The report of `compare`."""
     sections: list[Section] = []
     if kept := comparison.kept:
         best, ranked = comparison.best, list(comparison.ranking["model"])
@@ -63,9 +56,7 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
 
 
 def write_description(folder: Path, description: Description, settings: Mapping[str, Any]) -> None:
-    """The tables and report of `describe`."""
-    names = ("evidence", "parameters", "effects", "psychometric", "asymmetry")
-    _tables(folder, **{name: getattr(description, name) for name in names})
+    """The report of `describe`."""
     sections: list[Section] = []
     if description.kept:
         observed = description.gather(
@@ -101,16 +92,9 @@ def write_description(folder: Path, description: Description, settings: Mapping[
 def write_recovery(
     folder: Path, recovery: Recovery, settings: Mapping[str, Any], *, of_models: bool
 ) -> None:
-    """The tables and report of `recover`."""
-    _tables(
-        folder,
-        evidence=recovery.evidence,
-        parameters=recovery.parameters,
-        accuracy=recovery.accuracy,
-    )
+    """The report of `recover`."""
     sections = []
     if of_models:
-        _tables(folder, confusion=recovery.confusion)
         figure, text = (
             summaries.confusion_matrix(recovery.confusion),
             "Each row is one model's simulated participants.",
@@ -141,8 +125,7 @@ def write_recovery(
 
 
 def write_sweep(folder: Path, table: pd.DataFrame, settings: Mapping[str, Any]) -> None:
-    """The table and report of `sweep`."""
-    _tables(folder, sweep=table)
+    """The report of `sweep`."""
     write_report(
         folder,
         title="Temporal recalibration: parameter sweep",
