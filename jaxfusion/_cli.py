@@ -81,6 +81,9 @@ def sweep(
     **sizes: Any,
 ) -> None:
     """Train each observer on each task, and test it on every task."""
+    from _multisensory.local import start_workers
+
+    start_workers("jaxfusion._analyses.work", workers, scheduler)
     from ._analyses.study import Study
     from ._analyses.sweep import labelled
     from ._tasks.names import PAPER_TASKS

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from _multisensory.errors import InputError
+from _multisensory.threads import thread_map
 
 from .._checks import MAX_SEED, MAX_TRIALS, whole
 from .._observers.base import Observer, choices, require_answers
@@ -55,11 +56,13 @@ def held_out_pieces(task: Task, seed: int, trials: int) -> Iterator[tuple[Labell
 
 def score(observer: Observer, test: Iterable[tuple[Labelled, int]]) -> Bool[np.ndarray, " trial"]:
     """Whether each trial is answered correctly."""
-    parts = []
-    for (signals, direction), valid in test:
+
+    def on_piece(piece: tuple[Labelled, int]) -> np.ndarray:
+        (signals, direction), valid = piece
         answer = require_answers(np.asarray(choices(observer, signals)))
-        parts.append((answer == np.asarray(direction))[:valid])
-    return np.concatenate(parts)
+        return (answer == np.asarray(direction))[:valid]
+
+    return np.concatenate(list(thread_map(on_piece, test)))
 
 
 def _checked_score(observer: Observer, task: Task, seed: int, trials: int) -> np.ndarray:

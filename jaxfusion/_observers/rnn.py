@@ -81,7 +81,7 @@ def _rollout(
 ) -> Float[Array, "step trial 3"]:
     """The read-out of each step, computed in blocks of steps whose states fit in the cache."""
     steps, trials, _ = inputs.shape
-    length = min(steps, piece_size(4 * trials * len(w_rec), cpu_bytes=256_000))
+    length = min(steps, piece_size(4 * trials * len(w_rec), cpu_bytes=1_000_000))
     count = -(-steps // length)
     length = -(-steps // count)
     blocks = jnp.pad(inputs, ((0, count * length - steps), (0, 0), (0, 0)))

@@ -18,8 +18,11 @@ _MOST_PADDED_CELLS = 2**20
 
 
 def bucket(size: int, smallest: int) -> int:
-    """The first of `smallest`, twice that, four times that... to hold `size`."""
-    return smallest << max(0, (size - 1) // smallest).bit_length()
+    """The first of 1, 2, 4, 8, 10, 12, 14, 16, 20, 24... times `smallest` to hold `size`."""
+    multiple = max(1, -(-size // smallest))
+    bits = (multiple - 1).bit_length()
+    step = 1 << (bits if multiple <= 8 else bits - 3)
+    return smallest * step * -(-multiple // step)
 
 
 def block_bucket(size: int) -> int:
