@@ -136,7 +136,7 @@ def commands(folder):
         "jaxrecal sweep --out OUT",
         "jaxrecal demo --out OUT",
         "jaxrecal report LAST",
-        f"jaxfusion sample --out {folder / 'trials.npz'}",
+        "jaxfusion sample --out OUT.npz",
         "jaxfusion demo --out OUT",
         "jaxfusion report LAST",
     ]

@@ -22,9 +22,8 @@ from jaxrecal._likelihood.kernels import (
 )
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.monte_carlo import RUNS, Draws, draws_from_key, one_trial, uniforms
+from jaxrecal._likelihood.monte_carlo import RUNS, Draws, draws_from_key, every_shift
 from jaxrecal._likelihood.packed import as_precision
-from jaxrecal._observer.noise import noise_quantile
 from jaxrecal._observer.responses import NEVER, Observer
 
 Params = Mapping[str, Any]
@@ -217,14 +216,5 @@ def simulate_exposure(
     given = dict(zip(laid.names, laid.columns(params, stage="exposure"), strict=True))
     given |= {p.name: p.fixed for p in model.parameters if p.fixed is not None}
     p = {k: jnp.asarray(given[v], float) for k, v in model.sources.items() if v in given}
-
-    def one(adapter: Array, key: Array) -> Array:
-        def trial(shift: Array, e: Array) -> tuple[Array, Array]:
-            shift += one_trial(partial(rule, p=p), adapter, p, shift, e)
-            return shift, shift
-
-        noise = noise_quantile(uniforms(key, (exposure_trials, runs)).astype(float), p)
-        return jax.lax.scan(trial, jnp.zeros(runs), noise)[1].T
-
     adapters = jnp.atleast_1d(jnp.asarray(adapter_soas, float))
-    return jax.vmap(one)(adapters, jax.random.split(key, len(adapters)))
+    return every_shift(rule, (int(exposure_trials), int(runs)), adapters, p, key)

@@ -28,7 +28,7 @@ class Draws(NamedTuple):
     key: Array
 
 
-def uniforms(key: Array, shape: tuple[int, ...]) -> Array:
+def _uniforms(key: Array, shape: tuple[int, ...]) -> Array:
     """Draws strictly inside (0, 1), the same in either precision."""
     return ((jax.random.bits(key, shape, jnp.uint32) >> 9).astype(jnp.float32) + 0.5) / 2**23
 
@@ -37,7 +37,7 @@ def uniforms(key: Array, shape: tuple[int, ...]) -> Array:
 def draws_from_key(key: Array, runs: int, sessions: int) -> Draws:
     """What `final_shifts` needs for this many runs and (padded) sessions."""
     first, later = jax.random.split(key)
-    return Draws(uniforms(first, (_CHUNK * (runs + sessions),)), later)
+    return Draws(_uniforms(first, (_CHUNK * (runs + sessions),)), later)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
@@ -51,11 +51,28 @@ def draws_from_seed(seed: int, runs: int, sessions: int) -> Draws:
     return _draws_from_seed(np.uint32(seed), runs, sessions)
 
 
-def one_trial(
+def _one_trial(
     update: Callable[[Array, Array], Array], adapter: Array, p: Values, shift: Array, e: Array
 ) -> Array:
     """The change in the shift on one exposure trial with measurement error `e`."""
     return p["learning_rate"] * update(adapter + p["bias"] + shift + e, shift)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def every_shift(
+    rule: Rule, shape: tuple[int, int], adapters: Array, p: Values, key: Array
+) -> Float[Array, "adapter run trial"]:
+    """Independent runs, trial by trial. `shape` is (trials, runs)."""
+
+    def one(adapter: Array, key: Array) -> Array:
+        def trial(shift: Array, e: Array) -> tuple[Array, Array]:
+            shift += _one_trial(partial(rule, p=p), adapter, p, shift, e)
+            return shift, shift
+
+        noise = noise_quantile(_uniforms(key, shape).astype(adapters.dtype), p)
+        return jax.lax.scan(trial, jnp.zeros_like(noise, shape=shape[1]), noise)[1].T
+
+    return jax.vmap(one)(adapters, jax.random.split(key, len(adapters)))
 
 
 def final_shifts(
@@ -93,7 +110,7 @@ def final_shifts(
                     noise, t * stride, runs, allow_negative_indices=False
                 )
                 return shift + jnp.where(
-                    done + t < trials, one_trial(update, adapter, p, shift, e), 0
+                    done + t < trials, _one_trial(update, adapter, p, shift, e), 0
                 ), None
 
             return jax.lax.scan(trial, shift, jnp.arange(_CHUNK, dtype=jnp.int32))[0]
@@ -106,7 +123,7 @@ def final_shifts(
     @jax.checkpoint
     def later(shifts: Array, done: Array) -> tuple[Array, None]:
         return chunk(
-            shifts, done, uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)
+            shifts, done, _uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)
         ), None
 
     shifts = chunk(jnp.zeros((sessions, runs), dtype), 0, draws.first)
