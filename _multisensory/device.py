@@ -9,15 +9,11 @@ import sys
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from _multisensory.cache import use_compilation_cache
-
 if TYPE_CHECKING:
     import jax
 
-__all__ = ["THREADS_PER_DEVICE", "device_name", "devices", "piece_size", "use_compilation_cache"]
-
-THREADS_PER_DEVICE = 4
-"""Jobs that share a device, so that one job's host work overlaps with the others' calls."""
+CALLS_PER_DEVICE = 4
+"""Calls that may be under way on a device, so that host work overlaps with the device's."""
 
 
 def devices() -> list[jax.Device]:
@@ -30,10 +26,15 @@ def devices() -> list[jax.Device]:
     return found if len(found) > 1 or found[0].platform != "cpu" else []
 
 
+def accelerated() -> bool:
+    """Whether the devices gain from few large calls. Host devices do not."""
+    return any(device.platform != "cpu" for device in devices())
+
+
 def device_name() -> str:
     """What the work runs on, such as `CPU` or `2 x NVIDIA RTX A5000`."""
     found = devices()
-    name = found[0].device_kind if found and found[0].platform != "cpu" else "CPU"
+    name = found[0].device_kind if accelerated() else "CPU"
     return f"{len(found)} x {name}" if len(found) > 1 else name
 
 
@@ -41,10 +42,10 @@ def piece_size(bytes_per_item: int, *, cpu_bytes: int) -> int:
     """Items per call: as many as fit `cpu_bytes` on a CPU, or a share of a GPU's memory.
 
     The share is of total memory, not of free memory, so that it is the same in every run. Each
-    job on the device leaves three quarters of its part for XLA's temporary arrays.
+    call on the device leaves three quarters of its part for XLA's temporary arrays.
     """
     limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in devices()]
-    budget = min(limits, default=0) // (4 * THREADS_PER_DEVICE) or cpu_bytes
+    budget = min(limits, default=0) // (4 * CALLS_PER_DEVICE) or cpu_bytes
     return max(1, budget // max(1, bytes_per_item))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from _multisensory.device import CALLS_PER_DEVICE
 from _multisensory.errors import InputError
 from _multisensory.job import Job, Outcome, job_seed
 
@@ -24,6 +25,7 @@ def run_jobs(
     jobs: Iterable[Job],
     *,
     workers: int | None = None,
+    per_device: int = CALLS_PER_DEVICE,
     scheduler: str | Client | None = None,
     folder: ResultFolder | None = None,
     progress: bool = True,
@@ -33,7 +35,8 @@ def run_jobs(
 
     Args:
         jobs: The work, under distinct names.
-        workers: Jobs at a time. By default one for each usable core, or a few for each GPU.
+        workers: Jobs at a time. By default one for each usable core, or `per_device`.
+        per_device: The default number of jobs at a time on each GPU.
         scheduler: A Dask client or its scheduler's address, to use in place of this machine.
         folder: An open folder. Its results are reused, and new ones are saved in it.
         progress: Whether to show progress on standard error.
@@ -48,7 +51,7 @@ def run_jobs(
     outcomes = folder.claim(jobs) if folder else {}
     if missing := [job for job in jobs if job.name not in outcomes]:
         arrivals = (
-            run_locally(missing, workers)
+            run_locally(missing, workers, per_device)
             if scheduler is None
             else run_on_cluster(missing, scheduler)
         )

@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence, Set
 
 from loky import cpu_count
 
-from _multisensory.device import THREADS_PER_DEVICE, devices
+from _multisensory.device import devices
 from _multisensory.job import Job, Outcome
 from _multisensory.workers import DeviceWorker, ProcessWorker, Worker
 
@@ -63,7 +63,9 @@ def start_workers(module: str, workers: int | None, scheduler: object) -> None:
         ProcessWorker.start_early(module, min(workers or cpu_count(), _EARLY_WORKERS))
 
 
-def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, None, None]:
+def run_locally(
+    jobs: Sequence[Job], workers: int | None, per_device: int
+) -> Generator[Outcome, None, None]:
     """Outcomes as they arrive. Closing the generator early stops the workers."""
     backlog = Backlog(jobs)
     arrived: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
@@ -79,7 +81,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, 
             arrived.put(error)
 
     found = devices()
-    count = min(len(jobs), int(workers or THREADS_PER_DEVICE * len(found) or cpu_count()))
+    count = min(len(jobs), int(workers or per_device * len(found) or cpu_count()))
     team: list[Worker] = []
     try:
         for i in range(count):

@@ -1,5 +1,6 @@
 """Telling a user's code from installed code, and sending it to workers as it is in memory."""
 
+import dataclasses
 import functools
 import io
 import os
@@ -10,7 +11,7 @@ import sysconfig
 import threading
 from importlib import metadata
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, new_class
 from typing import Any
 
 import cloudpickle
@@ -64,22 +65,56 @@ def pack(value: Any) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            buffer = io.BytesIO()
-            _Pickler(buffer).dump(value)
-            return buffer.getvalue()
+            return _pickled(_Pickler, value)
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
-class _Pickler(cloudpickle.Pickler):
+class _ModulePickler(cloudpickle.Pickler):
+    """Keeps the fields of equinox Modules whose classes travel by value.
+
+    cloudpickle rebuilds a class empty and fills it in afterwards, but equinox reads a class's
+    fields once, as it is made. A Module from a notebook would arrive without its weights.
+    """
+
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and is_user_module(value.__module__):
-            return _same_function, (cloudpickle.dumps(value),)
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented or not _is_module_class(value):
+            return reduced
+        static = {f.name: f.metadata.get("static", False) for f in dataclasses.fields(value)}
+        return _class_with_fields, (value.__name__, value.__bases__, static), *reduced[2:]
+
+
+class _Pickler(_ModulePickler):
+    """Sends the user's functions and Modules so that a worker keeps one copy of each."""
+
+    def reducer_override(self, value: Any) -> Any:
+        compiled = isinstance(value, FunctionType) or _is_module_class(type(value))
+        if compiled and is_user_module(value.__module__):
+            return _same_object, (_pickled(_ModulePickler, value),)
         return super().reducer_override(value)
 
 
+def _pickled(pickler: type[cloudpickle.Pickler], value: Any) -> bytes:
+    buffer = io.BytesIO()
+    pickler(buffer).dump(value)
+    return buffer.getvalue()
+
+
 @functools.lru_cache(maxsize=64)
-def _same_function(pickled: bytes) -> Any:
-    """One object for each function, since `jax.jit` would compile every new copy again."""
+def _same_object(pickled: bytes) -> Any:
+    """`jax.jit` would compile every new copy again."""
     return pickle.loads(pickled)
+
+
+def _is_module_class(value: Any) -> bool:
+    return "equinox" in sys.modules and isinstance(value, type(sys.modules["equinox"].Module))
+
+
+def _class_with_fields(name: str, bases: tuple[type, ...], static: dict[str, bool]) -> type:
+    import equinox
+
+    namespace = {field: equinox.field(static=flag, kw_only=True) for field, flag in static.items()}
+    namespace["__annotations__"] = dict.fromkeys(static, Any)
+    return new_class(name, bases, exec_body=lambda body: body.update(namespace))

@@ -4,7 +4,7 @@ The baseline draws trials in vectorised chunks, counts with `bincount`, and fits
 default LogisticRegression, which stops well short of the optimum that jaxfusion reaches.
 """
 
-import time
+import itertools
 import warnings
 
 import numpy as np
@@ -13,9 +13,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import jaxfusion as jf
+from benchmarks.timing import best_of_each, seconds
 
 TRIALS, CHUNK, BURST, TARGET = 100_000, 1_000, 8, 4
-TASK = jf.BurstTask(BURST)
+TASK, SEEDS = jf.BurstTask(BURST), itertools.count()
 
 
 def draw(rng, trials):
@@ -33,8 +34,8 @@ def draw(rng, trials):
     return signals * direction[:, None], direction
 
 
-def baseline(seed):
-    rng = np.random.default_rng(seed)
+def baseline():
+    rng = np.random.default_rng(next(SEEDS))
     counts, labels = np.empty((TRIALS, 729)), np.empty(TRIALS, np.int8)
     for first in range(0, TRIALS, CHUNK):
         signals, labels[first : first + CHUNK] = draw(rng, CHUNK)
@@ -46,18 +47,12 @@ def baseline(seed):
         LogisticRegression().fit(StandardScaler(copy=False).fit_transform(counts), labels)
 
 
-def ours(seed):
-    jf.train("nlf3", TASK, seed=seed).weights.block_until_ready()
+def ours():
+    jf.train("nlf3", TASK, seed=next(SEEDS)).weights.block_until_ready()
 
 
-def seconds(function, seed):
-    start = time.perf_counter()
-    function(seed)
-    return time.perf_counter() - start
-
-
-first = seconds(ours, 0)
-theirs, compiled = np.min([(seconds(baseline, s), seconds(ours, s)) for s in (1, 2, 3)], axis=0)
+first = seconds(ours)
+theirs, compiled = best_of_each(baseline, ours, least=5)
 print(f"NumPy + scikit-learn   {theirs:.2f} s")
 print(f"jaxfusion, first call  {first:.2f} s  {theirs / first:.1f}x")
 print(f"jaxfusion, compiled    {compiled:.2f} s  {theirs / compiled:.1f}x  (target {TARGET}x)")

@@ -3,13 +3,12 @@
 Both sides take the same trials through 100 ReLU units, the three-class loss, and Adam.
 """
 
-import time
-
 import jax
 import numpy as np
 import torch
 
 import jaxfusion as jf
+from benchmarks.timing import best_of_each
 from jaxfusion._training.train import plan
 from jaxfusion._training.updates import run_updates
 
@@ -36,12 +35,6 @@ def ours():
     jax.block_until_ready(run_updates(*block))
 
 
-def milliseconds(function):
-    start = time.perf_counter()
-    function()
-    return 1000 * (time.perf_counter() - start) / len(signals)
-
-
-theirs, mine = np.min([(milliseconds(pytorch), milliseconds(ours)) for _ in range(7)], axis=0)
+theirs, mine = 1000 * np.array(best_of_each(pytorch, ours, least=7)) / len(signals)
 print(f"PyTorch, {torch.get_num_threads()} thread(s)  {theirs:.1f} ms")
 print(f"jaxfusion             {mine:.1f} ms  {theirs / mine:.1f}x  (target {TARGET}x)")

@@ -10,15 +10,26 @@ from typing import NamedTuple
 import psutil
 
 
-def best_seconds(call, *, budget=1.5, least=3):
-    """The shortest of repeated calls, after one that warms up."""
+def seconds(call):
+    """The time of one call."""
+    start = time.perf_counter()
     call()
-    times, end = [], time.perf_counter() + budget
-    while len(times) < least or time.perf_counter() < end:
-        start = time.perf_counter()
+    return time.perf_counter() - start
+
+
+def best_of_each(*calls, budget=1.5, least=3):
+    """Each call's shortest time after a warm-up. They take turns, so drift hits them alike."""
+    for call in calls:
         call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    rounds, end = [], time.perf_counter() + budget
+    while len(rounds) < least or time.perf_counter() < end:
+        rounds.append([seconds(call) for call in calls])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def best_seconds(call, **how):
+    """The same for one call."""
+    return best_of_each(call, **how)[0]
 
 
 class Usage(NamedTuple):

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from _multisensory.device import device_name
+from _multisensory.device import CALLS_PER_DEVICE, accelerated, device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder, read_folder
 from _multisensory.jobs import Outcome, job_seed, run_jobs
+from _multisensory.lanes import LANES
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.configure import configure
 from jaxrecal._analyses.describe import Description, describe_fit, descriptive_models
@@ -132,6 +133,7 @@ def _run(
         outcomes = run_jobs(
             jobs,
             workers=workers,
+            per_device=LANES if accelerated() else CALLS_PER_DEVICE,
             scheduler=scheduler,
             folder=folder,
             progress=progress,

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from _multisensory.device import device_name, devices
+from _multisensory.device import accelerated, device_name, devices
 from _multisensory.errors import InputError
 from _multisensory.files import digest, safe_name
 from _multisensory.folder import ResultFolder
@@ -134,7 +134,7 @@ def run_study(
 
 def lanes_per_call() -> int:
     """How many networks train together. On a CPU, `vmap` is no faster than one at a time."""
-    return GPU_LANES if any(device.platform != "cpu" for device in devices()) else 1
+    return GPU_LANES if accelerated() else 1
 
 
 def _training(job: Job) -> Training:

@@ -17,7 +17,6 @@ from .._observers.base import Channels, Observer, View, make_view
 from .._observers.counts import CountObserver, Patterns
 from .._observers.custom import ModuleObserver
 from .._observers.ideal import IdealObserver
-from .._portable import Portable
 from .._tasks.task import Task
 from .data import ArrayData, Data, TaskData, require_every_class
 from .descent import Run, descend
@@ -46,9 +45,6 @@ class Plan:
     source: Task | ArrayData
     trials: int
     recipe: Recipe
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"model": Portable(self.model)}
 
     @property
     def uses_recipe(self) -> bool:

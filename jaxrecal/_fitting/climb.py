@@ -92,20 +92,14 @@ def difference_gradients(values: Batched, step: float) -> Batched:
     return gradients
 
 
-def axis_curvature(values: Batched, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Minus the second derivative along each axis. Leaving the support counts as one per step."""
-    found = values(np.vstack([point, point + np.diag(steps), point - np.diag(steps)]))
-    with np.errstate(invalid="ignore"):
-        fall = 2 * found[0] - found[1:].reshape(2, -1).sum(0)
-    return np.where(np.isfinite(fall), fall, 1) / steps**2
-
-
-def curvature(values: Batched, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Minus the Hessian at `point`, by central differences along the axes and their pairs.
+def curvature(
+    values: Batched, point: np.ndarray, steps: np.ndarray, *, diagonal: bool = False
+) -> np.ndarray:
+    """Minus the Hessian at `point`, or its diagonal part, by central differences.
 
     An entry whose stencil leaves the function's support is zero, or on the diagonal one per step.
     """
-    i, j = np.triu_indices(len(point), 1)
+    i, j = np.triu_indices(0 if diagonal else len(point), 1)
     moves = np.diag(steps)
     moves = np.vstack([moves, moves[i] + moves[j]])
     found = values(np.vstack([point, point + moves, point - moves]))

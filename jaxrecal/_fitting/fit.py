@@ -78,18 +78,12 @@ class Settings:
         """What this method's evidence is."""
         return _FITTERS[self.method][1]
 
-    def failed(self, model: Model, data: Data, seed: int, message: str) -> Fit:
-        """The record of a fit that gave no result."""
-        head = (
-            model.name,
-            model.family,
-            self.method,
-            self.engine,
-            int(seed),
-            self.evidence_kind,
-            self.level,
-        )
-        return Fit(data, *head, "failed", message)
+    def result(
+        self, model: Model, data: Data, seed: int, status: str, message: str, **found: Any
+    ) -> Fit:
+        """The record of a fit with these settings. `found` is whatever it has to show."""
+        head = (model.name, model.family, self.method, self.engine, int(seed), self.evidence_kind)
+        return Fit(data, *head, self.level, status, message, **found)
 
 
 def fittable(model: Model, data: Data) -> Layout:
@@ -146,9 +140,8 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
     try:
         estimate, runs = _estimate(laid, settings, rng)
     except NoDensity:
-        return settings.failed(
-            model, data, seed, "The likelihood is not finite at any point that was tried."
-        )
+        message = "The likelihood is not finite at any point that was tried."
+        return settings.result(model, data, seed, "failed", message)
     point = estimate.optimum is not None
     rows = (
         estimate.samples
@@ -163,10 +156,12 @@ def run_fit(model: Model, data: Data, settings: Settings, seed: int) -> Fit:
         warnings.append("moments is not accurate for this rule and prior, so monte-carlo was used")
     outside = outside_prior(laid, table["estimate"], notes)
     status = "outside_prior" if outside else "not_converged" if estimate.failure else "ok"
-    result = replace(
-        settings.failed(model, data, seed, outside or estimate.failure),
-        status=status,
-        engine="monte-carlo" if runs else settings.engine,
+    result = (replace(settings, engine="monte-carlo") if runs else settings).result(
+        model,
+        data,
+        seed,
+        status,
+        outside or estimate.failure,
         log_evidence=estimate.log_evidence if status == "ok" else np.nan,
         log_evidence_se=estimate.log_evidence_se if status == "ok" else np.nan,
         max_log_likelihood=estimate.max_log_likelihood,

@@ -5,7 +5,6 @@ import numpy as np
 from jaxrecal._fitting.climb import (
     Batched,
     Summits,
-    axis_curvature,
     best_of_lots,
     climb,
     covariance,
@@ -22,7 +21,7 @@ _WORTH_KEEPING = 12.0
 
 def _normal_at(density: Batched, point: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """The covariance at a mode. It is measured over about one sd, which smooths over kinks."""
-    rough = axis_curvature(density, point, 0.03 * unit)
+    rough = np.diag(curvature(density, point, 0.03 * unit, diagonal=True))
     steps = 0.7 / np.sqrt(np.maximum(abs(rough), 4))
     return covariance(curvature(density, point, steps), widest=1.0)
 

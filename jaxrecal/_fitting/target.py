@@ -18,11 +18,13 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from _multisensory.lanes import Call
 from jaxrecal._likelihood import prior
-from jaxrecal._likelihood.batches import in_pieces, piece_for
+from jaxrecal._likelihood.batches import in_shared_calls, piece_for
 from jaxrecal._likelihood.evaluate import widen
-from jaxrecal._likelihood.kernels import Assigned, Wiring, assign, relative_log_likelihood
+from jaxrecal._likelihood.kernels import Assigned, Packed, Wiring, assign, relative_log_likelihood
 from jaxrecal._likelihood.layout import Layout
+from jaxrecal._likelihood.monte_carlo import Draws
 from jaxrecal._likelihood.packed import as_precision
 from jaxrecal._observer.percept import causal_percept
 from jaxrecal._observer.responses import Observer, rising_root
@@ -96,6 +98,19 @@ def _batch_place(
     return jax.vmap(partial(_place, observer, by_bounds, wiring, space), out_axes=(0, 0, -1))(z)
 
 
+def _evaluate(
+    observer: Observer,
+    by_bounds: bool,
+    packed: Packed,
+    space: _Space,
+    z: Array,
+    draws: Draws | None,
+) -> tuple[Array, Array, Array]:
+    """The parameters, the log prior in the coordinates, and the relative log likelihood."""
+    free, log_prior, values = _batch_place(observer, by_bounds, packed.wiring, space, z)
+    return free, log_prior, relative_log_likelihood(observer, packed, values, draws)
+
+
 def has_bound_coordinates(layout: Layout) -> bool:
     """Whether this is a causal model whose bias and criterion are both free."""
     first = layout.test_sources[0]
@@ -151,17 +166,15 @@ class Target:
             else fresh.integers(2**24, size=len(z))
         )
 
-        def piece(rows: np.ndarray) -> tuple[Array, ...]:
-            free, log_prior, values = _batch_place(
-                observer, self.by_bounds, packed.wiring, self._space, rows[:, :-1]
-            )
+        def call(rows: np.ndarray) -> Call:
             draws = laid.draws(self.runs, int(rows[0, -1]))
-            return free, log_prior, relative_log_likelihood(observer, packed, values, draws)
+            arrays = (packed, self._space, rows[:, :-1], draws)
+            return Call(_evaluate, (observer, self.by_bounds), arrays)
 
         self.evaluations += len(z)
         rows = np.column_stack([widen(laid, z, np.float32), seeds.astype(np.float32)])
         with jax.enable_x64(False):
-            free, log_prior, relative = in_pieces(piece, rows, self.piece)
+            free, log_prior, relative = in_shared_calls(call, rows, self.piece)
         log_likelihood = (
             np.where(np.isnan(relative), -np.inf, relative.astype(float)) + laid.saturated
         )

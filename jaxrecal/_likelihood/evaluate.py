@@ -11,9 +11,10 @@ from jax import Array
 from jaxtyping import Float
 
 from _multisensory.errors import InputError
+from _multisensory.lanes import Call
 from jaxrecal._data.records import Block, Data, checked_exposures, checked_numbers
 from jaxrecal._likelihood import catalogue
-from jaxrecal._likelihood.batches import in_pieces, piece_for
+from jaxrecal._likelihood.batches import in_shared_calls, piece_for
 from jaxrecal._likelihood.kernels import (
     Packed,
     batch_assign,
@@ -78,22 +79,25 @@ def fused_log_likelihood(
     )
 
 
-def _over_rows(layout: Layout, runs: int | None, f: Callable[..., Any], rows: np.ndarray) -> Any:
-    """`f` in float64 on one vector or on a batch."""
+def _over_rows(
+    kernel: Callable[..., Any], layout: Layout, rows: np.ndarray, runs: int | None, seed: int
+) -> Any:
+    """`kernel(observer, packed, free, draws)` in float64, on one vector or on a batch."""
+    static, draws = (layout.model.observer,), layout.draws(runs, checked_seed(seed))
+
+    def call(free: np.ndarray) -> Call:
+        return Call(kernel, static, (layout.arrays(float), free, draws))
+
     with jax.enable_x64(True):
         if rows.ndim == 1:
-            return jax.tree.map(lambda x: np.asarray(x)[0], f(widen(layout, rows[None], float)))
-        return in_pieces(f, widen(layout, rows, float), piece_for(layout, runs))
+            found = call(widen(layout, rows[None], float)).run()
+            return jax.tree.map(lambda x: np.asarray(x).T[0], found)
+        return in_shared_calls(call, widen(layout, rows, float), piece_for(layout, runs), axis=-1)
 
 
 def log_likelihood_rows(layout: Layout, rows: np.ndarray, runs: int | None, seed: int) -> Any:
     """The log likelihood at checked parameter vectors, in float64."""
-    observer, draws = layout.model.observer, layout.draws(runs, checked_seed(seed))
-
-    def f(free: np.ndarray) -> Array:
-        return fused_log_likelihood(observer, layout.arrays(float), free, draws)
-
-    return _over_rows(layout, runs, f, rows) + layout.saturated
+    return _over_rows(fused_log_likelihood, layout, rows, runs, seed) + layout.saturated
 
 
 def log_likelihood(
@@ -176,27 +180,24 @@ def shift_distribution(
 ) -> ShiftDistribution:
     """The mean and sd of the shift after exposure to each adapter. See `log_likelihood`."""
     laid, count = _exposure_layout(model, adapter_soas, exposure_trials), engine_runs(engine, runs)
-    observer, draws = laid.model.observer, laid.draws(count, checked_seed(seed))
-
-    def f(free: np.ndarray) -> Any:
-        packed = laid.arrays(float)
-        values = batch_assign(observer, packed.wiring, free).exposure
-        shifts = batch_shifts(observer.rule, packed.exposures, values, draws)
-        return np.asarray(shifts.mean).T, np.asarray(shifts.sd).T
-
-    found = _over_rows(laid, count, f, laid.matrix(params, stage="exposure"))
+    found = _over_rows(_shifts, laid, laid.matrix(params, stage="exposure"), count, seed)
     return ShiftDistribution(*(x[..., : len(laid.data.blocks)] for x in found))
+
+
+def _shifts(observer: Observer, packed: Packed, free: Array, draws: Draws | None) -> Any:
+    values = batch_assign(observer, packed.wiring, free).exposure
+    return batch_shifts(observer.rule, packed.exposures, values, draws)[:2]
+
+
+def _bounds(observer: Observer, packed: Packed, free: Array, _: None) -> tuple[Array, Array]:
+    test = batch_assign(observer, packed.wiring, free).test
+    return test["lo"][0], test["hi"][0]
 
 
 def decision_bounds(model: Model | str, params: Params) -> DecisionBounds:
     """A process model's decision bounds. One that the percept never reaches is infinite."""
     laid = _exposure_layout(model, [0], 0)
-
-    def f(free: np.ndarray) -> tuple[Array, Array]:
-        test = batch_assign(laid.model.observer, laid.arrays(float).wiring, free).test
-        return test["lo"][0], test["hi"][0]
-
-    found = _over_rows(laid, None, f, laid.matrix(params, stage="tests"))
+    found = _over_rows(_bounds, laid, laid.matrix(params, stage="tests"), None, 0)
     return DecisionBounds(*(np.where(abs(x) < NEVER, x, np.copysign(np.inf, x))[()] for x in found))
 
 

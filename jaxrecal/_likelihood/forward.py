@@ -1,5 +1,6 @@
 """What a model predicts for a participant's blocks, for many parameter sets at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxrecal._likelihood.batches import in_pieces, piece_for
+from _multisensory.lanes import Call
+from jaxrecal._likelihood.batches import in_pieces, in_shared_calls, piece_for
 from jaxrecal._likelihood.evaluate import ShiftDistribution, widen
 from jaxrecal._likelihood.kernels import (
     Assigned,
@@ -56,20 +58,21 @@ class Forward:
     rows: Float[np.ndarray, "draw parameter"]
     runs: int | None = None
 
-    def _batched(self, f: Any, rows: Any, runs: int | None) -> Any:
+    def _batched(self, call: Callable[[np.ndarray], Call], rows: Any, runs: int | None) -> Any:
         with jax.enable_x64(False):
-            return in_pieces(
-                lambda part: jax.tree.map(lambda x: np.asarray(x).T, f(part)),
-                rows,
-                piece_for(self.layout, runs),
-            )
+            return in_shared_calls(call, rows, piece_for(self.layout, runs), axis=-1)
 
     @cached_property
     def values(self) -> Assigned:
         """Every parameter set's values, as arrays of (draw, set)."""
         laid = self.layout
-        assign = partial(batch_assign, laid.model.observer, laid.arrays(np.float32).wiring)
-        return self._batched(assign, widen(laid, self.rows, np.float32), None)
+
+        def call(free: np.ndarray) -> Call:
+            return Call(
+                batch_assign, (laid.model.observer,), (laid.arrays(np.float32).wiring, free)
+            )
+
+        return self._batched(call, widen(laid, self.rows, np.float32), None)
 
     def shifts(self, blocks: Any, adapters: Any, trials: Any) -> ShiftDistribution:
         """The shifts, as (draw, exposure), had these post-tests followed these exposures."""
@@ -79,15 +82,16 @@ class Forward:
         columns = (sets, np.asarray(adapters, np.float32), np.asarray(trials, np.float32))
         size, noise = len(own.set), laid.draws(self.runs, 0)
 
-        def f(exposures: Any, draws: np.ndarray) -> Any:
+        def call(exposures: Any, draws: np.ndarray) -> Call:
             values = {name: value[draws].T for name, value in self.values.exposure.items()}
-            return batch_shifts(laid.model.observer.rule, exposures, values, noise)[:2]
+            return Call(batch_shifts, (laid.model.observer.rule,), (exposures, values, noise))
 
         found = []
         for start in range(0, len(sets), size):
             part: Any = [padded(column[start : start + size], size) for column in columns]
             exposures = Exposures(part[0], part[1], part[2], own.longest)
-            found.append(self._batched(partial(f, exposures), np.arange(len(self.rows)), self.runs))
+            shifts = self._batched(partial(call, exposures), np.arange(len(self.rows)), self.runs)
+            found.append((shifts.mean, shifts.sd))
         return ShiftDistribution(*(np.hstack(x)[:, : len(sets)] for x in zip(*found, strict=True)))
 
     @cached_property
@@ -105,12 +109,13 @@ class Forward:
         """The log likelihood of each row."""
         laid = self.layout
 
-        def f(draws: np.ndarray) -> Any:
+        def call(draws: np.ndarray) -> Call:
             values = jax.tree.map(lambda value: value[draws].T, self.values)
             packed, noise = laid.arrays(np.float32), laid.draws(self.runs, seed)
-            return relative_log_likelihood(laid.model.observer, packed, values, noise)
+            return Call(relative_log_likelihood, (laid.model.observer,), (packed, values, noise))
 
-        return self._batched(f, np.arange(len(self.rows)), self.runs).astype(float) + laid.saturated
+        relative = self._batched(call, np.arange(len(self.rows)), self.runs)
+        return relative.astype(float) + laid.saturated
 
     def probabilities(
         self, cells: FlatCells, shift: Float[np.ndarray, "draw block"]

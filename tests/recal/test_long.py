@@ -6,7 +6,7 @@ import sys
 import time
 
 import numpy as np
-import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from scipy import stats
@@ -106,14 +106,22 @@ def trials_file(tmp_path_factory):
     return file
 
 
-@pytest.mark.parametrize("what", ["compare", "recover"])
-def test_killed_runs_resume_to_the_same_tables(what, trials_file, tmp_path):
-    head = (
-        ("compare", trials_file)
-        if what == "compare"
-        else ("recover", "models", "--participants", 5)
-    )
-    head = (*head, "--models", MODELS, "--out")
+@pytest.fixture(params=["compare", "recover"])
+def head(request, trials_file):
+    """A command line up to its folder."""
+    simulated = ("recover", "models", "--participants", 5)
+    start = ("compare", trials_file) if request.param == "compare" else simulated
+    return (*start, "--models", MODELS, "--out")
+
+
+def assert_same_tables(folder, other):
+    tables = list(folder.glob("*.csv"))
+    assert tables
+    for table in tables:
+        assert (other / table.name).read_bytes() == table.read_bytes()
+
+
+def test_killed_runs_resume_to_the_same_tables(head, tmp_path):
     subprocess.run(command(*head, tmp_path / "whole"), check=True)
     rng, broken = random.Random(0), tmp_path / "broken"
     for workers, saved in ((1, 0), (2, 4), (3, 12)):
@@ -124,14 +132,10 @@ def test_killed_runs_resume_to_the_same_tables(what, trials_file, tmp_path):
             process.kill()
         assert not (broken / "report.html").exists()
     subprocess.run(command(*head, broken, "--workers", 1), check=True)
-    for table in (tmp_path / "whole").glob("*.csv"):
-        assert (broken / table.name).read_bytes() == table.read_bytes()
+    assert_same_tables(tmp_path / "whole", broken)
 
 
-def test_a_dask_run_that_loses_a_worker_gives_the_same_tables(trials_file, tmp_path):
-    import psutil
-
-    head = ("compare", trials_file, "--models", MODELS, "--out")
+def test_a_dask_run_that_loses_a_worker_gives_the_same_tables(head, tmp_path):
     subprocess.run(command(*head, tmp_path / "local"), check=True)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
@@ -143,7 +147,4 @@ def test_a_dask_run_that_loses_a_worker_gives_the_same_tables(trials_file, tmp_p
                 time.sleep(0.02)
             psutil.Process(victim).kill()
     assert process.returncode == 0
-    for name in ("evidence.csv", "parameters.csv"):
-        pd.testing.assert_frame_equal(
-            *(pd.read_csv(tmp_path / run / name) for run in ("local", "dask")), check_exact=True
-        )
+    assert_same_tables(tmp_path / "local", tmp_path / "dask")

@@ -47,7 +47,7 @@ except KeyboardInterrupt:
 """
 
 CACHED = """
-from _multisensory.device import use_compilation_cache
+from _multisensory.cache import use_compilation_cache
 from _multisensory.jobs import Job, run_jobs
 
 def work():
