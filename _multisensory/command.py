@@ -10,6 +10,7 @@ import click
 
 from _multisensory.cache import use_compilation_cache
 from _multisensory.errors import InputError
+from _multisensory.process import collect_garbage_rarely
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,6 +25,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            collect_garbage_rarely()
             use_compilation_cache()
             return super().invoke(ctx)
         except InputError as error:

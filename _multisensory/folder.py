@@ -157,8 +157,12 @@ class ResultFolder:
         self._run.settings = self._run.settings or self._earlier.settings
         self._run.write(self.path)
         assert self._load or not jobs, "a folder with jobs needs `load`"
-        found = (_read_outcome(self.path, self._run, job.name, self._load) for job in jobs)
+        found = (self.outcome(job.name) for job in jobs)
         return {outcome.name: outcome for outcome in found if outcome.error is None}
+
+    def outcome(self, name: Name) -> Outcome:
+        """What the folder holds for a claimed job."""
+        return _read_outcome(self.path, self._run, name, self._load)
 
     def store(self, outcome: Outcome) -> None:
         """Save a claimed job's result, or the reason why it has none."""

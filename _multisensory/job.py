@@ -28,7 +28,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A job's result, or the `error` that left it without. A `reused` result was loaded."""
+    """A job's result, or the `error` that left it without. A `reused` one was read from disk."""
 
     name: tuple[str, ...]
     result: Any | None = None

@@ -28,6 +28,7 @@ def run_jobs(
     per_device: int = CALLS_PER_DEVICE,
     scheduler: str | Client | None = None,
     folder: ResultFolder | None = None,
+    last: bool = False,
     progress: bool = True,
     description: str = "",
 ) -> list[Outcome]:
@@ -39,12 +40,15 @@ def run_jobs(
         per_device: The default number of jobs at a time on each GPU.
         scheduler: A Dask client or its scheduler's address, to use in place of this machine.
         folder: An open folder. Its results are reused, and new ones are saved in it.
+        last: No other run follows. Workers then end with this one, and new results wait in the
+            folder until they have, so that the two are never in memory together.
         progress: Whether to show progress on standard error.
         description: What the progress display calls the work.
     """
     from _multisensory.cluster import run_on_cluster
     from _multisensory.local import run_locally
     from _multisensory.progress import progress_display
+    from _multisensory.workers import ProcessWorker
 
     jobs = list(jobs)
     _check(jobs, workers)
@@ -66,8 +70,13 @@ def run_jobs(
             for outcome in arrivals:
                 if folder:
                     folder.store(outcome)
-                outcomes[outcome.name] = outcome
+                if not (folder and last):
+                    outcomes[outcome.name] = outcome
                 advance()
+    if last:
+        ProcessWorker.retire_idle()
+    if folder:
+        outcomes |= {j.name: folder.outcome(j.name) for j in missing if j.name not in outcomes}
     return [outcomes[job.name] for job in jobs]
 
 

@@ -23,6 +23,7 @@ from loky.backend import get_context
 
 from _multisensory.cache import tend_cache, worker_cache_variables
 from _multisensory.errors import InputError
+from _multisensory.process import collect_garbage_rarely
 from _multisensory.user_code import pack
 
 if TYPE_CHECKING:
@@ -131,6 +132,12 @@ class ProcessWorker:
         for _ in range(count - len(_idle)):
             cls(module).release()
 
+    @staticmethod
+    def retire_idle() -> None:
+        """End the idle workers now."""
+        for worker in _idle.copy():
+            worker._retire()
+
     def run(self, run: Callable[[], Any]) -> Reply:
         packed = try_pack(run)
         return packed if packed.error else self.run_packed(packed.result)
@@ -213,6 +220,7 @@ def _serve(pipe: Connection, parent: int, preload: str) -> None:
     """The life of a worker process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C for all.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    collect_garbage_rarely()
     tend_cache()
     if preload:
         importlib.import_module(preload)

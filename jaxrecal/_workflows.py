@@ -100,6 +100,7 @@ def _run(
     level: float = 0.9,
     workers: int | None = None,
     scheduler: Any = None,
+    keep_workers: bool = True,
     progress: bool = True,
     **fitter_options: Any,
 ) -> Any:
@@ -136,6 +137,7 @@ def _run(
             per_device=LANES if accelerated() else CALLS_PER_DEVICE,
             scheduler=scheduler,
             folder=folder,
+            last=not keep_workers,
             progress=progress,
             description="Fitting",
         )
@@ -180,7 +182,7 @@ def compare(
         **options: Those of `fit` (`method`, `engine`, `runs`, `level` and the fitter's own).
             For priors: `wide=True`, `priors={name: four bounds}`, `fixed={name: value}`, or
             `options=` a TOML file. For the runner: `workers`, `scheduler` (a Dask client or
-            address) and `progress`.
+            address), `progress`, and `keep_workers=False` to free their memory at the end.
     """
     people, notes = _participants(study)
     chosen = _configured(models, catalogue.PAPER_MODELS, options)

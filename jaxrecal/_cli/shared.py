@@ -124,10 +124,11 @@ def resolve_models(names: tuple[str, ...] | None) -> list[str | Model] | None:
 
 
 def warm_up(options: dict[str, Any]) -> None:
-    """Let workers import JAX while this process reads and checks the input."""
+    """Let workers import JAX while this process reads the input, and end before the report."""
     from _multisensory.local import start_workers
 
     start_workers("jaxrecal._analyses.fits", options["workers"], options["scheduler"])
+    options["keep_workers"] = False
 
 
 def conclude(result: Fits, out: Path) -> None:

@@ -56,14 +56,15 @@ def climb(
     """
     count, size = starts.shape
     points, best = starts.copy(), np.fmax(values(starts), -np.inf)
-    padding = ((0, 0), (0, bucket(size, 20) - size))
+    padding = ((0, bucket(count, 16) - count), (0, bucket(size, 20) - size))  # One compilation.
     shapes = jax.eval_shape(jax.vmap(_LBFGS.init), np.pad(points, padding))
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     stalls, forget = np.zeros(count, int), np.zeros(count, bool)
     for _ in range(iterations):
         slope = np.nan_to_num(gradients(points), posinf=0, neginf=0)
-        downhill, state = _direction(np.pad(points, padding), np.pad(slope, padding), state, forget)
-        step = -np.nan_to_num(np.asarray(downhill, float)[:, :size], posinf=0, neginf=0)
+        at, slope = np.pad(points, padding), np.pad(slope, padding)
+        downhill, state = _direction(at, slope, state, np.pad(forget, padding[0]))
+        step = -np.nan_to_num(np.asarray(downhill, float)[:count, :size], posinf=0, neginf=0)
         step /= np.maximum(abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1)
         # Each fruitless restart looks ten times closer.
         step *= np.where(forget, 0.1**stalls, 1)[:, None]

@@ -38,7 +38,8 @@ def block_labels(blocks: Sequence[Block], which: Any, *, phase: bool = False) ->
     names = {"session": "session", "condition": "condition", "adapter_soa_ms": "adapter_soa"}
     names |= {"phase": "phase"} if phase else {}
     which = np.asarray(which, int)
-    return {k: np.array([getattr(block, v) for block in blocks])[which] for k, v in names.items()}
+    # Through a Series, rows share their labels' strings. Copies would be half of a fit's memory.
+    return {k: pd.Series([getattr(b, v) for b in blocks]).array[which] for k, v in names.items()}
 
 
 def effects_table(
@@ -89,7 +90,7 @@ def _responses(forward: Forward, summary: Summary, shift: np.ndarray) -> pd.Data
     real = pd.notna(answers)
     cell = np.repeat(np.arange(len(cells.soa)), 3)[real]
     labels = block_labels(blocks, cells.block[cell], phase=True)
-    labels |= {"task": np.array(TASKS)[cells.task[cell]], "soa_ms": cells.soa[cell]}
+    labels |= {"task": np.array(TASKS, object)[cells.task[cell]], "soa_ms": cells.soa[cell]}
     return pd.DataFrame(
         labels | {"response": answers[real]} | {k: v[real] for k, v in found.items()}
     )

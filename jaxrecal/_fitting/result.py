@@ -174,7 +174,7 @@ def _from_matrix(kinds: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
         {
             name: row.astype(kind)
             if isinstance(kind, str)
-            else np.array(kind, str)[row.astype(int)]
+            else pd.array(kind, "str")[row.astype(int)]
             for (name, kind), row in zip(kinds.items(), matrix, strict=True)
         }
     )
