@@ -69,9 +69,9 @@ def _of_measurement(rule: Rule, exposures: Exposures, values: Values) -> _Field:
     start = exposures.adapter[:, None] + p["bias"]
 
     def local(rows: Any, shift: Array) -> _Local:
-        u, square = smoothed(rows, start + shift, p)
+        (g, square), slopes, curvatures = smoothed(rows, start + shift, p)
         # The h'' term is of the order of a^2, against a for the pull toward the mean.
-        return _Local(*u, square.value - u.value**2, jnp.zeros_like(shift))
+        return _Local(g, slopes[0], curvatures[0], square - g**2, jnp.zeros_like(shift))
 
     return _Field(lambda shift: find_rows(table, exposures.set, start + shift), local)
 
@@ -90,9 +90,7 @@ def _linear(rule: Rule, exposures: Exposures, values: Values) -> _Field:
         functions, panel_edges(rule, reach(exposures.adapter, values), [], values), values
     )
     adapter = exposures.adapter[:, None] + 0 * p["bias"]
-    g0, g1, *products = (
-        f.value for f in smoothed(find_rows(table, exposures.set, adapter), adapter, p)
-    )
+    g0, g1, *products = smoothed(find_rows(table, exposures.set, adapter), adapter, p).value
     h0, h1, h2 = products[0] - g0**2, 2 * (products[1] - g0 * g1), 2 * (products[2] - g1**2)
     return _Field(
         lambda _: None,

@@ -97,11 +97,16 @@ def noise_nodes(
 
 
 class Table(NamedTuple):
-    """Functions on panels: for each, its quadratic and what the panels above and below add."""
+    """Functions on panels: each one's quadratic, and what the panels above and below add.
 
-    start: Array
-    width: Array
-    functions: list[tuple[Array, Array, Array, Array, Array]]
+    The functions lie along one axis, since XLA compiles and launches a loop for every array.
+    """
+
+    start: Float[Array, "panel set batch"]
+    width: Float[Array, "panel set batch"]
+    quadratic: Float[Array, "panel 3 function set batch"]
+    above: Float[Array, "panel function set batch"]
+    below: Float[Array, "panel function set batch"]
 
 
 class Smoothed(NamedTuple):
@@ -117,55 +122,55 @@ def tabulate(
 ) -> Table:
     """Prepare the functions that `f` returns, so that `smoothed` can be had at any point."""
     start, width = edges[:-1], edges[1:] - edges[:-1]
-    decay_up, *up = _power_integrals(width / p["tau_a"])
-    decay_down, *down = _power_integrals(width / p["tau_v"])
-    quadratics = [
-        [a * v[0] + b * v[1] + c * v[2] for a, b, c in _TO_POWERS]
-        for v in f(start + width * leading(_NODES, start))
-    ]
-    upward = [c0 * up[0] + c1 * up[1] + c2 * up[2] for c0, c1, c2 in quadratics]
-    downward = [
-        (c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2]
-        for c0, c1, c2 in quadratics
-    ]
+    decay_up, *up = _power_integrals(width[:, None] / p["tau_a"])
+    decay_down, *down = _power_integrals(width[:, None] / p["tau_v"])
+    functions = f(start + width * leading(_NODES, start))
+    # A choice by position fuses with its neighbours, where a stack would not.
+    position, at_nodes = np.arange(len(functions))[:, None, None], functions[0][:, :, None]
+    for i, function in enumerate(functions[1:], 1):
+        at_nodes = jnp.where(position == i, function[:, :, None], at_nodes)
+    quadratic = sum(
+        leading(column, v[0]) * v[:, None]
+        for column, v in zip(np.transpose(_TO_POWERS), at_nodes, strict=True)
+    )
+    c0, c1, c2 = (quadratic[:, i] for i in range(3))
+    upward = c0 * up[0] + c1 * up[1] + c2 * up[2]
+    downward = (c0 + c1 + c2) * down[0] - (c1 + 2 * c2) * down[1] + c2 * down[2]
 
-    def carry(beyond: list[Array], panel: Any) -> tuple[list[Array], list[Array]]:
-        return [own + panel[1] * rest for own, rest in zip(panel[0], beyond, strict=True)], beyond
+    def carry(beyond: Array, panel: tuple[Array, Array]) -> tuple[Array, Array]:
+        return panel[0] + panel[1] * beyond, beyond
 
-    nothing = [jnp.zeros_like(x[0]) for x in upward]
+    nothing = jnp.zeros_like(upward[0])
     _, above = jax.lax.scan(carry, nothing, (upward, decay_up), reverse=True)
     _, below = jax.lax.scan(carry, nothing, (downward, decay_down))
-    return Table(
-        start,
-        width,
-        [(c0, c1, c2, a, b) for (c0, c1, c2), a, b in zip(quadratics, above, below, strict=True)],
-    )
+    return Table(start, width, quadratic, above, below)
 
 
 def find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Table:
-    """The table's entries for the panel that holds each `x`."""
-    _, count, batch = table.start.shape
+    """The table's entries for the panel that holds each `x`, as arrays of (..., block, batch)."""
+    batch = x.shape[1]
     panel = jnp.sum(of_sets(table.start, sets)[1:] <= x, axis=0, dtype=jnp.int32)
-    place = (panel * count + sets[:, None]) * batch + np.arange(batch, dtype=np.int32)
-    options: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-    return jax.tree.map(lambda column: column.ravel().at[place].get(**options), table)
+
+    def rows(column: Array) -> Array:
+        first = np.arange(column[0].size, dtype=np.int32).reshape(column.shape[1:])[..., :1, :]
+        place = first + (panel * column[0].size + sets[:, None] * batch)
+        return column.ravel().at[place].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return jax.tree.map(rows, table)
 
 
-def smoothed(rows: Table, x: Array, p: Values) -> list[Smoothed]:
-    """Each function at `x`, from `find_rows`: exact for the tabulated quadratics."""
+def smoothed(rows: Table, x: Array, p: Values) -> Smoothed:
+    """The functions at `x`, from `find_rows`: exact for the tabulated quadratics."""
     t = jnp.clip((x - rows.start) / jnp.maximum(rows.width, 1e-6), 0, 1)
     tau_a, tau_v = p["tau_a"], p["tau_v"]
     left_up, *up = _power_integrals((1 - t) * rows.width / tau_a)
     left_down, *down = _power_integrals(t * rows.width / tau_v)
-    share, found = 1 / (tau_a + tau_v), []
-    for c0, c1, c2, above, below in rows.functions:
-        here, slope = c0 + t * (c1 + t * c2), c1 + 2 * t * c2
-        late = here * up[0] + (1 - t) * (slope * up[1] + (1 - t) * c2 * up[2]) + left_up * above
-        early = here * down[0] - t * (slope * down[1] - t * c2 * down[2]) + left_down * below
-        curvature = (late - here) / tau_a + (early - here) / tau_v
-        found.append(
-            Smoothed(
-                (tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share
-            )
-        )
-    return found
+    c0, c1, c2 = rows.quadratic
+    here, slope = c0 + t * (c1 + t * c2), c1 + 2 * t * c2
+    late = here * up[0] + (1 - t) * (slope * up[1] + (1 - t) * c2 * up[2]) + left_up * rows.above
+    early = here * down[0] - t * (slope * down[1] - t * c2 * down[2]) + left_down * rows.below
+    curvature = (late - here) / tau_a + (early - here) / tau_v
+    share = 1 / (tau_a + tau_v)
+    return Smoothed(
+        (tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share
+    )
