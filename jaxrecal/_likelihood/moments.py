@@ -11,7 +11,7 @@ however many trials it spans, so long exposures cannot make it unstable.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,6 @@ from jaxtyping import Float
 
 from jaxrecal._likelihood.packed import Exposures, Shifts, of_sets
 from jaxrecal._likelihood.quadrature import (
-    find_rows,
     leading,
     noise_nodes,
     noise_scale,
@@ -47,15 +46,7 @@ def _breaks(rule: Rule, p: Values) -> list[Array]:
     return [] if rule.breaks is None else list(rule.breaks(p))
 
 
-class _Field(NamedTuple):
-    """`_Local` at any shift, in two parts.
-
-    What `fetch` returns is carried from one step to the next. XLA then stores it, and does not
-    repeat its scattered reads inside every expression that uses it.
-    """
-
-    fetch: Callable[[Array], Any]
-    local: Callable[[Any, Array], _Local]
+_Field = Callable[[Array], _Local]
 
 
 def _of_measurement(rule: Rule, exposures: Exposures, values: Values) -> _Field:
@@ -68,12 +59,12 @@ def _of_measurement(rule: Rule, exposures: Exposures, values: Values) -> _Field:
     table, p = tabulate(functions, edges, values), of_sets(values, exposures.set)
     start = exposures.adapter[:, None] + p["bias"]
 
-    def local(rows: Any, shift: Array) -> _Local:
-        (g, square), slopes, curvatures = smoothed(rows, start + shift, p)
+    def local(shift: Array) -> _Local:
+        (g, square), slopes, curvatures = smoothed(table, exposures.set, start + shift, p)
         # The h'' term is of the order of a^2, against a for the pull toward the mean.
         return _Local(g, slopes[0], curvatures[0], square - g**2, jnp.zeros_like(shift))
 
-    return _Field(lambda shift: find_rows(table, exposures.set, start + shift), local)
+    return local
 
 
 def _linear(rule: Rule, exposures: Exposures, values: Values) -> _Field:
@@ -90,12 +81,9 @@ def _linear(rule: Rule, exposures: Exposures, values: Values) -> _Field:
         functions, panel_edges(rule, reach(exposures.adapter, values), [], values), values
     )
     adapter = exposures.adapter[:, None] + 0 * p["bias"]
-    g0, g1, *products = smoothed(find_rows(table, exposures.set, adapter), adapter, p).value
+    g0, g1, *products = smoothed(table, exposures.set, adapter, p).value
     h0, h1, h2 = products[0] - g0**2, 2 * (products[1] - g0 * g1), 2 * (products[2] - g1**2)
-    return _Field(
-        lambda _: None,
-        lambda _, s: _Local(g0 + g1 * s, g1, jnp.zeros_like(s), h0 + s * (h1 + s * h2 / 2), h2),
-    )
+    return lambda s: _Local(g0 + g1 * s, g1, jnp.zeros_like(s), h0 + s * (h1 + s * h2 / 2), h2)
 
 
 def _general(rule: Rule, exposures: Exposures, values: Values) -> _Field:
@@ -103,7 +91,7 @@ def _general(rule: Rule, exposures: Exposures, values: Values) -> _Field:
     p, adapter = of_sets(values, exposures.set), exposures.adapter[:, None]
     step, limit = 0.1 * noise_scale(p), reach(exposures.adapter, p)
 
-    def local(_: Any, centre: Array) -> _Local:
+    def local(centre: Array) -> _Local:
         shift = centre + step * leading([-1, 0, 1], centre)
         offset = p["bias"] + shift
         breaks = [adapter - 4 * p["tau_v"], adapter, adapter + 4 * p["tau_a"]]
@@ -115,7 +103,7 @@ def _general(rule: Rule, exposures: Exposures, values: Values) -> _Field:
         g2, h2 = ((v[2] - 2 * v[1] + v[0]) / step**2 for v in (g, h))
         return _Local(g[1], (g[2] - g[0]) / (2 * step), g2, h[1], h2)
 
-    return _Field(lambda _: None, local)
+    return local
 
 
 def _growth(z: Array) -> Array:
@@ -140,9 +128,9 @@ def shift_moments(
     p, adapter = of_sets(values, exposures.set), exposures.adapter[:, None]
     a, scale = p["learning_rate"], noise_scale(p)
 
-    def step(state: tuple[Any, ...], steps_left: Array) -> tuple[tuple[Any, ...], None]:
-        mean, var, remaining, span, rate_before, source_before, fetched = state
-        u = field.local(fetched, mean)
+    def step(state: tuple[Array, ...], steps_left: Array) -> tuple[tuple[Array, ...], None]:
+        mean, var, remaining, span, rate_before, source_before = state
+        u = field(mean)
         gain = a * u.g1
 
         # The variance finishes the step that the mean has just taken, knowing both its ends.
@@ -162,18 +150,10 @@ def shift_moments(
         move = drift * span * _log_ratio(gain) * _growth(z)
         bend = span * a * u.g2 * move / (2 * jnp.sqrt(9 + z**2))
         mean += move * (1 + bend / jnp.sqrt(1 + bend**2))
-        return (mean, var, remaining - span, span, rate, source, field.fetch(mean)), None
+        return (mean, var, remaining - span, span, rate, source), None
 
     zero = jnp.zeros_like(adapter + a)
-    start: tuple[Any, ...] = (
-        zero,
-        zero,
-        zero + exposures.trials[:, None],
-        zero,
-        zero,
-        zero,
-        field.fetch(zero),
-    )
+    start: tuple[Array, ...] = (zero, zero, zero + exposures.trials[:, None], zero, zero, zero)
     steps = round(12 * (exposures.longest / 250) ** 0.5)
     (mean, var, *_), _ = jax.lax.scan(
         jax.checkpoint(step, prevent_cse=False), start, jnp.arange(steps, -1, -1, dtype=zero.dtype)

@@ -146,7 +146,7 @@ def tabulate(
     return Table(start, width, quadratic, above, below)
 
 
-def find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Table:
+def _find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Table:
     """The table's entries for the panel that holds each `x`, as arrays of (..., block, batch)."""
     batch = x.shape[1]
     panel = jnp.sum(of_sets(table.start, sets)[1:] <= x, axis=0, dtype=jnp.int32)
@@ -159,8 +159,9 @@ def find_rows(table: Table, sets: Array, x: Float[Array, "block batch"]) -> Tabl
     return jax.tree.map(rows, table)
 
 
-def smoothed(rows: Table, x: Array, p: Values) -> Smoothed:
-    """The functions at `x`, from `find_rows`: exact for the tabulated quadratics."""
+def smoothed(table: Table, sets: Array, x: Float[Array, "block batch"], p: Values) -> Smoothed:
+    """The functions at each block's `x`: exact for the tabulated quadratics."""
+    rows = _find_rows(table, sets, x)
     t = jnp.clip((x - rows.start) / jnp.maximum(rows.width, 1e-6), 0, 1)
     tau_a, tau_v = p["tau_a"], p["tau_v"]
     left_up, *up = _power_integrals((1 - t) * rows.width / tau_a)
@@ -169,8 +170,7 @@ def smoothed(rows: Table, x: Array, p: Values) -> Smoothed:
     here, slope = c0 + t * (c1 + t * c2), c1 + 2 * t * c2
     late = here * up[0] + (1 - t) * (slope * up[1] + (1 - t) * c2 * up[2]) + left_up * rows.above
     early = here * down[0] - t * (slope * down[1] - t * c2 * down[2]) + left_down * rows.below
-    curvature = (late - here) / tau_a + (early - here) / tau_v
-    share = 1 / (tau_a + tau_v)
-    return Smoothed(
-        (tau_a * late + tau_v * early) * share, (late - early) * share, curvature * share
-    )
+    # Recent XLA stores a quotient, where it would compute a product again for each use.
+    late, early, here = (x / (tau_a + tau_v) for x in (late, early, here))
+    curvature = (late - here) * (1 / tau_a) + (early - here) * (1 / tau_v)
+    return Smoothed(tau_a * late + tau_v * early, late - early, curvature)
