@@ -3,7 +3,7 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Integer
 
 from _multisensory.device import piece_size
 from _multisensory.errors import InputError
@@ -72,11 +72,11 @@ class Patterns(eqx.Module):
             code = code * 3**self.channels + symbols[:, lag : lag + windows]
         return code[..., None]
 
-    def count(self, signals: Signals) -> Int[Array, "trial pattern"]:
-        """How often each pattern occurs in each trial."""
+    def count(self, signals: Signals) -> Integer[Array, "trial pattern"]:
+        """How often each pattern occurs in each trial, in a type that is narrow for speed."""
 
-        def tally(found: Int[Array, " found"]) -> Int[Array, " pattern"]:
-            empty = jnp.zeros(self.size, jnp.int32)
+        def tally(found: Int[Array, " found"]) -> Integer[Array, " pattern"]:
+            empty = jnp.zeros(self.size, jnp.int16 if signals.shape[1] < 2**15 else jnp.int32)
             return empty.at[found].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
 
         return jax.vmap(tally)(self.find(signals).reshape(len(signals), -1))

@@ -47,7 +47,7 @@ class Design:
         self.trials = data.trials
         self._data, self._view, self._patterns = data, view, patterns
         steps, channels = data.shape
-        self._size = piece_size(8 * max(steps * channels, patterns.size // 2), cpu_bytes=8_000_000)
+        self._size = piece_size(8 * max(steps * channels, patterns.size // 2), cpu_bytes=16_000_000)
         self.held: list[Piece] = []
         sums, directions, room = np.zeros((2, patterns.size)), set(), HELD_BYTES
         for piece, moments in self._count(start=0):
