@@ -90,6 +90,20 @@ def _blocks(
     return jnp.sum(sum(terms), axis=2)
 
 
+def _binned_blocks(
+    noise: Noise, cells: Cells, test: Values, shifts: Any
+) -> Float[Array, " block"]:
+    """As `_shifted_blocks` for one parameter vector, on the paper's bins around the simulated runs.
+
+    A batch of simulations is short, so the bins take its place on the last axis.
+    """
+    test, (mean, sd, extremes) = jax.tree.map(lambda x: x[:, None], (test, shifts))
+    least, greatest = ((x - mean) / jnp.maximum(sd, 1e-6) for x in extremes)
+    z = least + (greatest - least) * np.linspace(-1, 2, _BINS, dtype=mean.dtype)
+    at_bins = _blocks(noise, cells, test, (mean + sd * z)[:, None])[:, 0]
+    return logsumexp(at_bins - z**2 / 2, axis=1) - logsumexp(-(z**2) / 2, axis=1)
+
+
 def _shifted_blocks(noise: Noise, cells: Cells, test: Values, shifts: Shifts) -> Array:
     """Each block's `log E[P(block | shift)]` over the normal shift, in units `z` of its sd."""
     mean, sd = shifts.mean[:, None], shifts.sd[:, None]
@@ -100,10 +114,6 @@ def _shifted_blocks(noise: Noise, cells: Cells, test: Values, shifts: Shifts) ->
     def log_joint(z: Any) -> Array:
         return _blocks(noise, cells, test, mean + sd * z) - z**2 / 2
 
-    if shifts.extremes is not None:
-        least, greatest = ((x[:, None] - mean) / jnp.maximum(sd, 1e-6) for x in shifts.extremes)
-        z = least + (greatest - least) * nodes(np.linspace(-1, 2, _BINS))
-        return logsumexp(log_joint(z), axis=1) - logsumexp(-(z**2) / 2, axis=1)
     # A parabola through three points finds the integrand, however far out the data put it.
     # Gauss-Hermite nodes are then laid there.
     left, middle, right = jnp.split(log_joint(nodes([-1.5, 0, 1.5])), 3, axis=1)
@@ -137,10 +147,11 @@ def batch_answers(
         total = _blocks(noise, still, test, jnp.zeros((1, 1, 1), still.soa.dtype)).sum((0, 1))
         if shifts is None:
             return total
-        if shifts.extremes is not None:
-            # The simulation is in float32, so its hundred bins need no more.
-            shifted, test, shifts = in_float32((shifted, test, shifts))
-        return total + _shifted_blocks(noise, shifted, test, shifts).sum(0)
+        if shifts.extremes is None:
+            return total + _shifted_blocks(noise, shifted, test, shifts).sum(0)
+        # The simulation is in float32, so its hundred bins need no more.
+        binned = jax.vmap(partial(_binned_blocks, noise, in_float32(shifted)), -1)
+        return total + binned(*in_float32((test, shifts))).sum(1)
 
 
 def relative_log_likelihood(
