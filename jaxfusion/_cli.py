@@ -81,9 +81,7 @@ def sweep(
     **sizes: Any,
 ) -> None:
     """Train each observer on each task, and test it on every task."""
-    from _multisensory.local import start_workers
-
-    start_workers("jaxfusion._analyses.work", workers, scheduler)
+    _warm_up(workers, scheduler)
     from ._analyses.study import Study
     from ._analyses.sweep import labelled
     from ._tasks.names import PAPER_TASKS
@@ -108,6 +106,7 @@ def sweep(
 @runner_options
 def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) -> None:
     """Make every analysis of the paper, with the default RNN recipe."""
+    _warm_up(runner["workers"], runner["scheduler"])
     from ._analyses.paper import paper_study
 
     _run(paper_study(quick=quick, repeats=repeats, seed=seed), out, "reproduce", **runner)
@@ -119,6 +118,7 @@ def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) ->
 )
 def demo(out: Path) -> None:
     """Compare four observers on three burst lengths, in a small sweep."""
+    _warm_up(None, None)
     from ._analyses.paper import demo_study
 
     _run(demo_study(), out, "demo")
@@ -151,6 +151,13 @@ def report(folder: Path) -> None:
     from ._report.output import rewrite_output
 
     _conclude(*rewrite_output(folder))
+
+
+def _warm_up(workers: int | None, scheduler: str | None) -> None:
+    """Let workers import JAX while this process does."""
+    from _multisensory.local import start_workers
+
+    start_workers("jaxfusion._analyses.work", workers, scheduler)
 
 
 def _run(study: Study, out: Path, command: str, **runner: Any) -> None:

@@ -107,7 +107,7 @@ def _evaluate(
     draws: Draws | None,
 ) -> tuple[Array, Array, Array]:
     """The parameters, the log prior in the coordinates, and the relative log likelihood."""
-    free, log_prior, values = _batch_place(observer, by_bounds, packed.wiring, space, z)
+    free, log_prior, values = _batch_place(observer.in_tests, by_bounds, packed.wiring, space, z)
     return free, log_prior, relative_log_likelihood(observer, packed, values, draws)
 
 

@@ -69,7 +69,9 @@ class Forward:
 
         def call(free: np.ndarray) -> Call:
             return Call(
-                batch_assign, (laid.model.observer,), (laid.arrays(np.float32).wiring, free)
+                batch_assign,
+                (laid.model.observer.in_tests,),
+                (laid.arrays(np.float32).wiring, free),
             )
 
         return self._batched(call, widen(laid, self.rows, np.float32), None)

@@ -90,9 +90,7 @@ def _blocks(
     return jnp.sum(sum(terms), axis=2)
 
 
-def _binned_blocks(
-    noise: Noise, cells: Cells, test: Values, shifts: Any
-) -> Float[Array, " block"]:
+def _binned_blocks(noise: Noise, cells: Cells, test: Values, shifts: Any) -> Float[Array, " block"]:
     """As `_shifted_blocks` for one parameter vector, on the paper's bins around the simulated runs.
 
     A batch of simulations is short, so the bins take its place on the last axis.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from jaxrecal._likelihood.kernels import Packed, Wiring
 from jaxrecal._likelihood.model import Model, Stage
 from jaxrecal._likelihood.monte_carlo import Draws, draws_from_seed
 from jaxrecal._likelihood.packed import Cells, Exposures, as_precision, block_bucket, bucket, padded
+from jaxrecal._likelihood.parameters import Parameter
 
 Source = str | float
 """Where a value comes from: the label of a free parameter, or a constant."""
@@ -42,6 +43,10 @@ class Layout:
     packed: Packed
     saturated: float
     _on_device: dict[Any, Packed] = field(default_factory=dict)
+
+    @cached_property
+    def _rows(self) -> list[Parameter]:
+        return [self.model.parameter(label) for label in self.names]
 
     def arrays(self, dtype: Any) -> Packed:
         """`packed` on the device. Ask for float64 only where it is enabled."""
@@ -98,11 +103,9 @@ class Layout:
                 raise ValueError
         except (TypeError, ValueError):
             raise InputError("Parameters are numbers, or flat arrays of one length.") from None
-        rows = np.atleast_2d(matrix)
-        for label, least, greatest in zip(
-            self.names, rows.min(0).tolist(), rows.max(0).tolist(), strict=True
-        ):
-            self.model.parameter(label).check(least, greatest)
+        ends = (matrix, matrix) if matrix.ndim == 1 else (matrix.min(0), matrix.max(0))
+        for row, least, greatest in zip(self._rows, *(x.tolist() for x in ends), strict=True):
+            row.check(least, greatest)
         return matrix
 
 

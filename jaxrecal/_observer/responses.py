@@ -1,7 +1,7 @@
 """From a measurement to an answer: decision bounds and response probabilities."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,11 @@ class Observer:
     rule: Rule | None
     percept: Percept | None
     widens: bool
+
+    @property
+    def in_tests(self) -> "Observer":
+        """Without the rule, so that models that answer alike share what is compiled for that."""
+        return replace(self, rule=None)
 
 
 def rising_root(f: Callable[[Array], Array], low: Array, high: Array) -> Array:
