@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from distributed import LocalCluster
 
 import jaxfusion._cli
 import jaxrecal._cli
@@ -18,7 +19,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = {"jaxrecal": jaxrecal._cli.main, "jaxfusion": jaxfusion._cli.main}
 BLOCK = re.compile(r"(?P<before>[^\n]*)\n+```(?P<language>\w+)\n(?P<code>.*?)```", re.DOTALL)
-EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +28,10 @@ def folder(tmp_path_factory):
         yield
 
 
-def run_command(line):
+def run_command(line, statuses=(0,)):
     program, *arguments = shlex.split(line, comments=True)
     result = CliRunner().invoke(COMMANDS[program], arguments, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code in statuses, result.output
 
 
 @pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing:FutureWarning")
@@ -57,15 +57,30 @@ def test_examples_run(page, folder):
             assert configure("causal-specific", (), options="options.toml")
 
 
-@EACH_PAGE
-def test_long_running_commands_parse_and_links_resolve(page):
-    text = page.read_text()
-    for line in re.findall(
-        r"^    (jax(?:recal|fusion) [a-z].*)$", text.replace("\\\n", ""), re.MULTILINE
-    ):
+def long_commands(page):
+    """Indented commands take minutes, unlike those in fenced blocks."""
+    text = page.read_text().replace("\\\n", "")
+    return re.findall(r"^    (jax(?:recal|fusion) [a-z].*)$", text, re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(long_commands, PAGES)), ids=lambda page: page.name)
+def test_long_commands_run(page, tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1}
+    with chdir(tmp_path), LocalCluster(**options) as cluster:
+        run_command("jaxrecal simulate --out trials.csv")
+        for line in long_commands(page):
+            # Drawn from one model's prior, a participant may lie outside another's: status 3.
+            statuses = (0, 3) if "recover" in line else (0,)
+            run_command(line.replace("tcp://HOST:8786", cluster.scheduler_address), statuses)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_long_commands_parse_and_links_resolve(page):
+    for line in long_commands(page):
         program, name, *arguments = shlex.split(line, comments=True)
         assert COMMANDS[program].commands[name].make_context(name, arguments).params
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
 
 

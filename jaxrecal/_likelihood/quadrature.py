@@ -129,7 +129,7 @@ def tabulate(
     position, at_nodes = np.arange(len(functions))[:, None, None], functions[0][:, :, None]
     for i, function in enumerate(functions[1:], 1):
         at_nodes = jnp.where(position == i, function[:, :, None], at_nodes)
-    quadratic = sum(
+    quadratic: Any = sum(
         leading(column, v[0]) * v[:, None]
         for column, v in zip(np.transpose(_TO_POWERS), at_nodes, strict=True)
     )
