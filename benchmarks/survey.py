@@ -63,7 +63,10 @@ def recal(folder):
         p, data = participant(model, design)
         table, batch = jr.to_table(data), p | {"bias": np.linspace(-40, 40, 2000)}
         yield f"simulate, {size}", lambda p=p, d=design: jr.simulate(model, p, d)
+        yield f"to_table, {size}", lambda d=data: jr.to_table(d)
         yield f"read_trials, {size}", lambda t=table: jr.read_trials(t)
+        table.to_csv(folder / f"{size}.csv", index=False)
+        yield f"read_design, {size}", lambda s=size: jr.read_design(folder / f"{s}.csv")
         yield (
             f"log_likelihood of 2,000, {size}",
             lambda b=batch, d=data: jr.log_likelihood(model, b, d),
@@ -78,6 +81,11 @@ def recal(folder):
     yield "shift_distribution", lambda: jr.shift_distribution(model, p, [-250, 40, 310], 120)
     yield "simulate_exposure", lambda: jr.simulate_exposure(model, p, [-250, 40, 310], key)
     yield "decision_bounds", lambda: jr.decision_bounds(model, p)
+    yield "model and parameter_names", lambda: jr.parameter_names(jr.model("causal-update"), data)
+    grid = jax.numpy.linspace(-900, 900, 100_000)
+    taus = p | {"tau_a": p["tau"], "tau_v": p["tau"]}
+    for f in (jr.noise_density, jr.common_cause_probability, jr.causal_percept):
+        yield f"{f.__name__} of 100,000", lambda f=f: f(grid, taus)
     yield "draw_parameters of 1,000", lambda: jr.draw_parameters(model, 1000)
     yield (
         "select_models, 200 x 8",
@@ -101,6 +109,10 @@ def recal(folder):
         "recover_parameters of 4",
         lambda: jr.recover_parameters(model, SMALL, participants=4, progress=False),
     )
+    yield (
+        "recover_models, 2 x 2 x 3",
+        lambda: jr.recover_models(MODELS[3:6:2], SMALL, participants=3, progress=False),
+    )
 
 
 def fusion(folder):
@@ -123,6 +135,36 @@ def fusion(folder):
         observer = jf.train(name, small)
         yield f"{name}.predict", lambda o=observer: o.predict(signals)
         yield f"{name}.probability_right", lambda o=observer: o.probability_right(signals)
+    linear = jf.train("lf", small)
+    yield "paired_difference", lambda: jf.paired_difference(observer, linear, small)
+    yield (
+        "save and load_observer",
+        lambda: (jf.save_observer(observer, folder / "o.npz"), jf.load_observer(folder / "o.npz")),
+    )
+
+
+def reports(folder):
+    """A report draws each of its package's figure functions."""
+    params = jr.draw_parameters(MODELS[5], 12, SMALL)
+    study = jr.read_trials(jr.simulate(MODELS[5], params, SMALL))
+    runs = {
+        "compare": lambda **how: jr.compare(study, MODELS[3:6], **how),
+        "describe": lambda **how: jr.describe(study, **how),
+        "recover": lambda **how: jr.recover_models(MODELS[4:6], SMALL, participants=6, **how),
+    }
+    for name, run in runs.items():
+        run(out=folder / name, progress=False, keep_workers=False)
+        yield f"load_results, {name}", lambda n=name: jr.load_results(folder / n)
+        yield "the same, with its report", lambda n=name: jr.load_results(folder / n, report=True)
+    tasks = [jf.BurstTask(k, steps=120, p_emit=0.1) for k in (1, 3, 5)]
+    yield "jf.sweep, 2 x 3", lambda: jf.sweep(["lf", "nlf2"], tasks, progress=False)
+    jf.sweep(["lf", "nlf2"], tasks, out=folder / "fusion", progress=False)
+    yield "jf.report", lambda: jf.report(folder / "fusion")
+    trials, ideal = tasks[1].sample(jax.random.key(0), 1), {"ideal": jf.train("ideal", tasks[1])}
+    yield (
+        "trial_table and plot_trial",
+        lambda: jf.plot_trial(jf.trial_table(trials, ideal)).savefig(folder / "trial.png"),
+    )
 
 
 def commands(folder):
@@ -133,10 +175,15 @@ def commands(folder):
         "jaxfusion --help",
         f"jaxrecal simulate --out {trials}",
         f"jaxrecal check {trials}",
+        f"jaxrecal compare {trials} --out OUT",
+        f"jaxrecal describe {trials} --out OUT",
+        "jaxrecal recover parameters --participants 6 --out OUT",
         "jaxrecal sweep --out OUT",
         "jaxrecal demo --out OUT",
         "jaxrecal report LAST",
         "jaxfusion sample --out OUT.npz",
+        "jaxfusion sweep --observers nlf,nlf2 --tasks 3,levy --steps 150 --out OUT",
+        "jaxfusion reproduce --quick --out OUT",
         "jaxfusion demo --out OUT",
         "jaxfusion report LAST",
     ]
@@ -176,7 +223,7 @@ if __name__ == "__main__":
     rows = []
     print(f"{'':42} {'first s':>8} {'warm s':>9} {'GB':>5}")
     with tempfile.TemporaryDirectory() as scratch:
-        for group in (models, recal, fusion, commands):
+        for group in (models, recal, fusion, reports, commands):
             for label, work in (
                 group(Path(scratch))
                 if group.__name__ in (sys.argv[1:] or group.__name__.split())
