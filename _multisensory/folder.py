@@ -5,7 +5,7 @@ before any result that it describes, and a result is whole or absent, so a run m
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -131,8 +131,8 @@ class ResultFolder:
         if self._claimed:
             self._run.write(self.path)
 
-    def claim(self, jobs: Sequence[Job]) -> dict[Name, Outcome]:
-        """Make the folder that of these jobs, and return the outcomes that it already holds.
+    def claim(self, jobs: Sequence[Job]) -> None:
+        """Make the folder that of these jobs, unless it holds results that are not theirs.
 
         A run with several rounds of jobs claims them all at the start.
         """
@@ -156,12 +156,15 @@ class ResultFolder:
         self._run.jobs, self._claimed = asked, True
         self._run.settings = self._run.settings or self._earlier.settings
         self._run.write(self.path)
-        assert self._load or not jobs, "a folder with jobs needs `load`"
+
+    def finished(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
+        """The whole results that the folder holds for claimed jobs, read one by one."""
         found = (self.outcome(job.name) for job in jobs)
-        return {outcome.name: outcome for outcome in found if outcome.error is None}
+        return (outcome for outcome in found if outcome.error is None)
 
     def outcome(self, name: Name) -> Outcome:
         """What the folder holds for a claimed job."""
+        assert self._load, "a folder with jobs needs `load`"
         return _read_outcome(self.path, self._run, name, self._load)
 
     def store(self, outcome: Outcome) -> None:
@@ -215,7 +218,7 @@ def _read_outcome(folder: Path, run: _Manifest, name: Name, load: Any) -> Outcom
     if not path.exists():
         return Outcome(name, error="Not finished. Run the same command again.")
     try:
-        return Outcome(name, load(path), reused=True)
+        return Outcome(name, load(path))
     except Exception as error:  # Whatever the damage, the job can be done again.
         return Outcome(name, error=f"The saved result cannot be read: {error}")
 

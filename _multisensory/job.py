@@ -28,12 +28,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A job's result, or the `error` that left it without. A `reused` one was read from disk."""
+    """A job's result, or the `error` that left it without."""
 
     name: tuple[str, ...]
     result: Any | None = None
     error: str | None = None
-    reused: bool = False
 
 
 def job_seed(seed: int, *identity: str) -> int:

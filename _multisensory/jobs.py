@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from _multisensory.device import CALLS_PER_DEVICE
 from _multisensory.errors import InputError
@@ -40,7 +40,7 @@ def run_jobs(
         per_device: The default number of jobs at a time on each GPU.
         scheduler: A Dask client or its scheduler's address, to use in place of this machine.
         folder: An open folder. Its results are reused, and new ones are saved in it.
-        last: No other run follows. Workers then end with this one, and new results wait in the
+        last: No other run follows. Workers then end with this one, and results wait in the
             folder until they have, so that the two are never in memory together.
         progress: Whether to show progress on standard error.
         description: What the progress display calls the work.
@@ -52,7 +52,14 @@ def run_jobs(
 
     jobs = list(jobs)
     _check(jobs, workers)
-    outcomes = folder.claim(jobs) if folder else {}
+    outcomes: dict[tuple[str, ...], Outcome | None] = {}
+
+    def kept(outcome: Outcome) -> Outcome | None:
+        return None if folder and last else outcome
+
+    if folder:
+        folder.claim(jobs)
+        outcomes = {outcome.name: kept(outcome) for outcome in folder.finished(jobs)}
     if missing := [job for job in jobs if job.name not in outcomes]:
         arrivals = (
             run_locally(missing, workers, per_device)
@@ -70,14 +77,11 @@ def run_jobs(
             for outcome in arrivals:
                 if folder:
                     folder.store(outcome)
-                if not (folder and last):
-                    outcomes[outcome.name] = outcome
+                outcomes[outcome.name] = kept(outcome)
                 advance()
     if last:
         ProcessWorker.retire_idle()
-    if folder:
-        outcomes |= {j.name: folder.outcome(j.name) for j in missing if j.name not in outcomes}
-    return [outcomes[job.name] for job in jobs]
+    return [outcomes[job.name] or cast("ResultFolder", folder).outcome(job.name) for job in jobs]
 
 
 def _check(jobs: list[Job], workers: int | None) -> None:

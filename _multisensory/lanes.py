@@ -11,7 +11,7 @@ company, and no result depends on which calls happened to meet.
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -61,7 +61,14 @@ def in_lanes(calls: Iterable[Call]) -> Iterator[Any]:
                 if kind not in _waiting:
                     _servers[kind.device].submit(_serve, kind)
                 _waiting.setdefault(kind, deque()).append((call, future))
-        yield from (future.result() for _, _, future in some)
+        futures = [future for _, _, future in some]
+        try:
+            while wait(futures, 0.2).not_done:
+                pass  # A thread can be interrupted only between waits.
+        finally:
+            for future in futures:
+                future.cancel()
+        yield from (future.result() for future in futures)
 
 
 def _kind(call: Call) -> _Kind:
@@ -77,6 +84,8 @@ def _serve(kind: _Kind) -> None:
                 _waiting.pop(kind, None)
                 return
             taken = [queue.popleft() for _ in range(min(LANES, len(queue)))]
+        if not (taken := [pair for pair in taken if pair[1].set_running_or_notify_cancel()]):
+            continue
         lanes = [call.arrays for call, _ in taken]
         try:
             with jax.default_device(kind.device), jax.enable_x64(kind.precise):

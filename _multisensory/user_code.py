@@ -76,6 +76,7 @@ class _ModulePickler(cloudpickle.Pickler):
 
     cloudpickle rebuilds a class empty and fills it in afterwards, but equinox reads a class's
     fields once, as it is made. A Module from a notebook would arrive without its weights.
+    cloudpickle would also update an edited class in place, and `jax.jit` would keep its old code.
     """
 
     def reducer_override(self, value: Any) -> Any:
@@ -87,11 +88,14 @@ class _ModulePickler(cloudpickle.Pickler):
 
 
 class _Pickler(_ModulePickler):
-    """Sends the user's functions and Modules so that a worker keeps one copy of each."""
+    """Sends Modules and the user's functions so that a worker keeps one copy of each.
+
+    The outermost Module goes whole, whoever defined it, so that its parts share their classes.
+    """
 
     def reducer_override(self, value: Any) -> Any:
-        compiled = isinstance(value, FunctionType) or _is_module_class(type(value))
-        if compiled and is_user_module(value.__module__):
+        own_function = isinstance(value, FunctionType) and is_user_module(value.__module__)
+        if own_function or _is_module_class(type(value)):
             return _same_object, (_pickled(_ModulePickler, value),)
         return super().reducer_override(value)
 

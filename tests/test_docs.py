@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 from contextlib import chdir
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,16 @@ def test_the_api_reference_is_current():
     assert page == (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), "run `make docs`"
 
 
+def imported_by(file):
+    home = ".".join(file.relative_to(ROOT).parent.parts)
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), home)
+            yield from (f"{source}.{alias.name}" for alias in node.names)
+
+
 @pytest.mark.parametrize("package", ["jaxrecal", "jaxfusion", "_multisensory"])
 def test_imports_point_one_way(package):
     order = re.search(rf"{package}: +(_.*)", (ROOT / "docs" / "architecture.md").read_text())
@@ -96,8 +107,7 @@ def test_imports_point_one_way(package):
     for file in (ROOT / package).rglob("*.py"):
         own = file.relative_to(ROOT / package).parts[0].removesuffix(".py")
         later = layers[layers.index(own) + 1 :] if own in layers else []
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                top, layer, *_ = f"{node.module}.".split(".")
-                assert top == package or top not in COMMANDS, file
-                assert top != package or layer not in later, file
+        for name in imported_by(file):
+            top, layer, *_ = f"{name}.".split(".")
+            assert top == package or top not in COMMANDS, file
+            assert top != package or layer not in later, file

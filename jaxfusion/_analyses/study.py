@@ -110,7 +110,8 @@ def run_study(
     outcomes: dict[Name, Outcome] = {}
     if folder:
         folder.record(settings)
-        outcomes = folder.claim([*trainings, *tests.values()])
+        folder.claim(jobs := [*trainings, *tests.values()])
+        outcomes = {outcome.name: outcome for outcome in folder.finished(jobs)}
     run = partial(run_jobs, workers=workers, scheduler=scheduler, progress=progress)
 
     if local and (lanes := lanes_per_call()) > 1:

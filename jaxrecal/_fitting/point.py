@@ -1,5 +1,7 @@
 """Point fits: `optax` from many starts, and PyBADS. Their evidence is `-BIC/2`."""
 
+import logging
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,6 +27,7 @@ from jaxrecal._likelihood.evaluate import log_likelihood_rows
 from jaxrecal._likelihood.layout import Layout
 
 _LEADERS = 7  # Starts that are followed to the end.
+_BADS_LOCK = threading.Lock()
 _log_prior = jax.jit(jax.vmap(lambda bounds, x: prior.log_density(bounds, x).sum(), (None, 0)))
 
 
@@ -156,6 +159,17 @@ def require_bads() -> Any:
     return BADS
 
 
+def _new_bads(*arguments: Any, **options: Any) -> Any:
+    """PyBADS's constructor keeps the dimension in a global, and sets up a bare root logger."""
+    placeholder = logging.NullHandler()
+    with _BADS_LOCK:
+        logging.root.addHandler(placeholder)
+        try:
+            return require_bads()(*arguments, **options)
+        finally:
+            logging.root.removeHandler(placeholder)
+
+
 def fit_by_bads(
     layout: Layout,
     runs: int | None,
@@ -176,7 +190,7 @@ def fit_by_bads(
         return -float(objective.log_likelihood(x) + objective.log_prior(x[None])[0])
 
     results = [
-        require_bads()(
+        _new_bads(
             loss,
             (start - lower) / width,
             np.full(len(width), margin, float),

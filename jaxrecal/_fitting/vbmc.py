@@ -1,5 +1,6 @@
 """Variational Bayesian Monte Carlo through PyVBMC, the paper's fitter. Its evidence is an ELBO."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from jaxrecal._likelihood.evaluate import log_likelihood_rows
 from jaxrecal._likelihood.layout import Layout
 
 _NOISE_REPEATS = 4
+
+
+def _not_of_vbmc(record: logging.LogRecord) -> bool:
+    """Fits on threads share PyVBMC's one stopwatch, which complains. No result depends on it."""
+    return "pyvbmc" not in record.pathname
 
 
 def fit_by_vbmc(
@@ -30,6 +36,7 @@ def fit_by_vbmc(
     from pyvbmc import VBMC
     from pyvbmc.priors import SplineTrapezoidal
 
+    logging.getLogger("timer").addFilter(_not_of_vbmc)
     guide = Target(layout, None if is_tested(layout) else runs)
     lower, low, high, upper = guide.bounds.T
     modes = find_modes(guide, rng)

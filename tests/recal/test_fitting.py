@@ -1,6 +1,8 @@
 """The fitters, against quadrature, each other, and known parameters."""
 
+import logging
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy.special import logsumexp
 
 import jaxrecal as jr
 from benchmarks.recal_baseline import PARAMS
-from jaxrecal._fitting import sampling
+from jaxrecal._fitting import point, sampling
 
 SIMPLE = {"bias": 15.0, "tau": 70.0, "criterion": 90.0, "lapse": 0.02, "learning_rate": 0.0005}
 MODEL = jr.model("correction-independent")
@@ -150,6 +152,18 @@ def test_every_fitter_agrees_with_quadrature(method, engine, simple_data):
     else:
         top = jr.log_likelihood(model, grid, simple_data).max()
         assert fit.max_log_likelihood == pytest.approx(top, abs=0.15)
+
+
+def test_bads_on_threads_keeps_each_fits_options_and_leaves_logging_alone(monkeypatch):
+    def most_evaluations(size):
+        box = np.outer([0.5, 0, 1, 0.1, 0.9], np.ones(size))
+        return point._new_bads(np.sum, *box, options={"display": "off"}).options["max_fun_evals"]
+
+    monkeypatch.setattr(logging.root, "handlers", [])
+    sizes = [2, 3, 5, 9] * 25
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(most_evaluations, sizes)) == [500 * size for size in sizes]
+    assert logging.root.handlers == []
 
 
 def test_a_fit_that_cannot_converge_has_no_evidence(simple_data, monkeypatch):

@@ -22,6 +22,7 @@ RULES = [
     "correction-specific",
 ]
 FAR_ADAPTERS = [-2000, -700, -450, -300, -100, 0, 50, 200, 700, 1200]
+QUICKLY = {"xla_backend_optimization_level": 0}
 ENGINES = pytest.mark.parametrize("engine", ["moments", "monte-carlo"])
 
 
@@ -134,10 +135,11 @@ def test_simulated_runs_are_the_shift_distribution():
 
 @cache
 def with_gradients(name, data):
-    return jax.jit(jax.vmap(jax.value_and_grad(jr.make_log_likelihood(name, data))))
+    f = jax.vmap(jax.value_and_grad(jr.make_log_likelihood(name, data)))
+    return jax.jit(f, compiler_options=QUICKLY if name in RULES[::2] else None)
 
 
-# Gradients take long to compile, so two variants of the other rules are left to the slow tests.
+# Gradients take long to compile, so two variants, fully optimised, are left to the slow tests.
 @pytest.mark.parametrize(
     "name", [*RULES[::2], *(pytest.param(name, marks=pytest.mark.slow) for name in RULES[1::2])]
 )
@@ -186,7 +188,7 @@ def test_monte_carlo_is_pure_and_differentiable(causal_data):
     g = jr.make_log_likelihood("causal-specific", causal_data, engine="monte-carlo", runs=200)
     values = jax.jit(jax.vmap(g, (None, 0)))(PARAMS, jax.vmap(jax.random.key)(jnp.array([0, 0, 1])))
     assert values[0] == values[1] != values[2]
-    found = jax.jit(jax.grad(g))(PARAMS, jax.random.key(0))
+    found = jax.jit(jax.grad(g), compiler_options=QUICKLY)(PARAMS, jax.random.key(0))
     batch = {k: np.full(256, v) for k, v in PARAMS.items()}
     smooth = with_gradients("causal-specific", causal_data)(batch)[1]
     assert found["p_common"] == pytest.approx(float(smooth["p_common"][0]), abs=3)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,12 @@ def load(path):
     return int(path.read_text())
 
 
-def open_folder(path, *, command="compare", save=save):
+def negated(label):
+    """Other work under the same fingerprint, which shows which jobs were run."""
+    return -int(label)
+
+
+def open_folder(path, *, command="compare", save=save, load=load):
     return ResultFolder(
         path, command=command, subfolder="fits", save=save, load=load, outputs=["evidence.csv"]
     )
@@ -40,12 +46,11 @@ def contents(path):
 
 def test_a_larger_run_does_only_what_is_missing(tmp_path):
     (tmp_path / "trials.csv").write_text("the user's data")
-    assert not any(outcome.reused for outcome in run(tmp_path))
-    again = [(outcome.result, outcome.reused) for outcome in run(tmp_path, "321")]
-    assert again == [(3, False), (2, True), (1, True)]
+    run(tmp_path)
+    assert [outcome.result for outcome in run(tmp_path, "321", work=negated)] == [-3, 2, 1]
     saved = read_folder(tmp_path, load)
     assert (saved.command, saved.settings) == ("compare", {"seed": "0"})
-    assert [outcome.result for outcome in saved.outcomes] == [3, 2, 1]
+    assert [outcome.result for outcome in saved.outcomes] == [-3, 2, 1]
 
 
 @pytest.mark.parametrize(
@@ -96,8 +101,27 @@ def test_failed_and_damaged_results_are_reported_and_redone(tmp_path):
     assert "ZeroDivisionError" in failed.error
     assert "cannot be read" in damaged.error
     assert fine.result == 3
-    assert [outcome.reused for outcome in run(tmp_path, "123")] == [False, False, True]
-    assert [outcome.result for outcome in read_folder(tmp_path, load).outcomes] == [1, 2, 3]
+    assert [outcome.result for outcome in run(tmp_path, "123", work=negated)] == [-1, -2, 3]
+    assert [outcome.result for outcome in read_folder(tmp_path, load).outcomes] == [-1, -2, 3]
+
+
+def test_a_last_run_holds_no_result_while_its_workers_live(tmp_path):
+    run(tmp_path)
+    loaded, held = [], []
+
+    def watched_load(path):
+        loaded.append(weakref.ref(result := {load(path)}))
+        return result
+
+    def watched_save(result, path):
+        held.extend(one() for one in loaded)
+        save(result, path)
+
+    jobs = [Job((label, "m"), partial(int, label), {"seed": "0"}) for label in "123"]
+    with open_folder(tmp_path, save=watched_save, load=watched_load) as folder:
+        outcomes = run_jobs(jobs, folder=folder, last=True, progress=False)
+    assert held == [None, None]
+    assert [outcome.result for outcome in outcomes] == [{1}, {2}, {3}]
 
 
 def test_a_full_disk_leaves_no_part_of_a_file(tmp_path):
@@ -142,10 +166,10 @@ def test_a_command_without_jobs_is_told_apart_by_its_settings(tmp_path):
 
 
 def test_rounds_of_jobs_resume_if_claimed_together(tmp_path):
-    jobs = [Job((label,), partial(int, label), {}) for label in "12"]
-    for reused in (False, True):
+    for work in (int, negated):
+        jobs = [Job((label,), partial(work, label), {}) for label in "12"]
         with open_folder(tmp_path) as folder:
             folder.claim(jobs)
             for job in jobs:
-                assert run_jobs([job], folder=folder, progress=False)[0].reused == reused
+                assert run_jobs([job], folder=folder, progress=False)[0].result > 0
     assert len(read_folder(tmp_path, load).outcomes) == 2

@@ -22,7 +22,7 @@ from _multisensory.jobs import Job, job_seed, run_jobs
 def work(seed, seconds):
     pathlib.Path(f"started-{os.getpid()}").touch()
     time.sleep(seconds)
-    return seed
+    return seed if seconds else -seed  # The sign shows which run did the job.
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
 main = Commands()
@@ -38,7 +38,8 @@ def go(seconds, workers, scheduler, seed):
         load=lambda path: int(path.read_text()),
     ) as folder:
         outcomes = run_jobs(jobs, workers=workers, folder=folder)
-    print(sum(o.reused for o in outcomes), "jax" in sys.modules, *(o.result for o in outcomes))
+    print(sum(o.result > 0 for o in outcomes), "jax" in sys.modules)
+    print(*(abs(o.result) for o in outcomes))
 
 main()
 """

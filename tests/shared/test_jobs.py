@@ -69,12 +69,18 @@ def test_a_users_function_and_module_compile_once_per_worker():
 
     def job(gain, rule):
         value = jax.jit(rule)(gain(np.float32(2)))
-        return float(value), os.environ["TRACES"], gain
+        return float(value), os.environ["TRACES"]
 
     jobs = jobs_of(*(partial(job, Gain(np.float32(w)), rule) for w in range(3)))
-    results = [outcome.result for outcome in run(jobs, workers=1)]
-    assert [result[:2] for result in results] == [(1, "x"), (3, "x"), (5, "x")]
-    assert isinstance(results[0][2], Gain)
+    assert [outcome.result for outcome in run(jobs, workers=1)] == [(1, "x"), (3, "x"), (5, "x")]
+
+
+def test_a_users_modules_keep_their_weights_and_one_class_inside_a_librarys():
+    def job(chain):
+        return jax.tree.leaves(chain), len({type(layer) for layer in chain})
+
+    chain = eqx.nn.Sequential([Gain(np.float32(2)), Gain(np.float32(3))])
+    assert run(jobs_of(partial(job, chain)))[0].result == ([2, 3], 1)
 
 
 def test_workers_run_a_users_module_as_it_is_in_memory(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Calls from several threads that share a device."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -10,6 +11,7 @@ import pytest
 
 from _multisensory import lanes
 from _multisensory.lanes import LANES, Call, in_lanes
+from _multisensory.workers import DeviceWorker
 
 
 def power_sum(power, x, weights):
@@ -48,6 +50,35 @@ def test_calls_that_wait_go_together_and_company_changes_nothing(monkeypatch):
         queued.set()
     assert [future.result() for future in futures] == alone
     assert len(made) == 2
+
+
+def test_a_stopped_job_withdraws_its_waiting_calls(monkeypatch):
+    merged, made, busy, stopped = lanes._merged, [], threading.Event(), threading.Event()
+
+    def held(*arguments):
+        busy.set()
+        assert stopped.wait(60)
+        made.append(arguments)
+        return merged(*arguments)
+
+    monkeypatch.setattr(lanes, "_merged", held)
+    worker = DeviceWorker(None)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(next, in_lanes([call(0)]))
+        assert busy.wait(60)
+        second = pool.submit(worker.run, lambda: next(in_lanes([call(1)])))
+        while not any(list(lanes._waiting.values())):
+            time.sleep(0.01)
+        time.sleep(0.05)
+        worker.stop()
+        try:
+            assert isinstance(second.exception(10), KeyboardInterrupt)
+        finally:
+            stopped.set()
+    while lanes._waiting:
+        time.sleep(0.01)
+    assert first.result()["first"] == call(0).arrays[0][0]
+    assert len(made) == 1
 
 
 def test_the_callers_precision_holds():
