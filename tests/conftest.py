@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -6,6 +7,16 @@ import pytest
 # Set in the environment, so that worker processes are as strict as this one.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["MULTISENSORY_JAX_CACHE"] = "off"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once(tmp_path_factory):
+    """Child processes share compiled code. This one has read JAX's settings, and goes without."""
+    importlib.import_module("jax")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        yield
 
 
 @pytest.fixture(scope="session")
