@@ -11,6 +11,8 @@ import jaxrecal as jr
 from benchmarks import recal_baseline as baseline
 from benchmarks.timing import best_seconds, run_command
 
+ROUNDS = 3  # One and two workers take turns, and the best time of each counts.
+
 
 def study_file(folder):
     """The table of trials, and the participants to leave out."""
@@ -28,22 +30,33 @@ def main(folder):
     base = best_seconds(lambda: baseline.log_likelihood(baseline.PARAMS, data))
     print(f"{file.name}; one baseline evaluation takes {base:.3f} s")
 
-    def timed(label, command, *options, **how):
-        source = [file, *(f"--exclude={label}" for label in excluded)]
-        usage = run_command("jaxrecal", command, *source, "--out", folder / label, *options, **how)
+    def run(command, *options, cores=None, cache=None):
+        out = Path(tempfile.mkdtemp(dir=folder))
+        source = [file, *(f"--exclude={label}" for label in excluded), "--out", out]
+        cache = cache or tempfile.mkdtemp(dir=folder)
+        return run_command("jaxrecal", command, *source, *options, cache=cache, cores=cores)
+
+    def alone():
+        return run("compare", "--workers=1", cores=1)
+
+    def show(label, usage):
         print(
             f"{label:32} {usage.seconds:5.1f} s = {usage.seconds / base:3.0f} evaluations, "
             f"{usage.gigabytes:.2f} GB"
         )
-        return usage.seconds
 
     print("Targets: compare, cold, 150 evaluations and 2 GB; describe 60 s")
-    two = timed("compare, cold", "compare", "--workers=2", cache=folder / "cache")
-    timed("compare, compilation cached", "compare", "--workers=2", cache=folder / "cache")
-    one = timed("compare, cold, on one core", "compare", "--workers=1", cores=1)
-    print(f"Two workers against one: {one / two:.2f}x  (target 1.7x)")
-    timed("describe, cold", "describe")
-    timed("describe by optax, cold", "describe", "--method=optax")
+    rounds = [
+        (run("compare", "--workers=2", cache=folder / f"cache-{i}"), alone()) for i in range(ROUNDS)
+    ]
+    two, one = map(min, zip(*rounds, strict=True))
+    show("compare, cold", two)
+    show("compare, compilation cached", run("compare", "--workers=2", cache=folder / "cache-0"))
+    show("compare, cold, on one core", one)
+    each = ", ".join(f"{b.seconds / a.seconds:.2f}x" for a, b in rounds)
+    print(f"Two workers against one: {one.seconds / two.seconds:.2f}x ({each}; target 1.7x)")
+    show("describe, cold", run("describe"))
+    show("describe by optax, cold", run("describe", "--method=optax"))
 
 
 if __name__ == "__main__":

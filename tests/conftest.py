@@ -1,5 +1,6 @@
 import importlib
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,25 @@ def human_data():
     if not folder or not Path(folder, "li2025_trials.csv").exists():
         pytest.skip("JAXRECAL_TEST_DATA does not name a folder with li2025_trials.csv")
     return Path(folder)
+
+
+@pytest.fixture
+def compilations():
+    """A context that gives a list with an entry for each compilation inside it."""
+    import jax
+
+    @contextmanager
+    def count():
+        seen = []
+
+        def listen(event, _seconds, **details):
+            if event.endswith("backend_compile_duration"):
+                seen.append(details.get("fun_name"))
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            yield seen
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+
+    return count

@@ -40,12 +40,14 @@ class Sampler(eqx.Module):
 
     `moves` draws the next state together with the first group's symbol. For each class it has a
     row for the start and for every state, and then the waiting states' rows again for each step.
+    Unused states fill the tables' width, so that tasks of like size share their compiled code.
     """
 
     prior: UInt32[Array, "1 column"]
     moves: UInt32[Array, "row column"]
     further_groups: tuple[UInt32[Array, "row column"], ...]
     emitting: Bool[Array, " state"]
+    first_waiting: Int[Array, ""]
     waiting: int = eqx.field(static=True)
     steps: int = eqx.field(static=True)
     widths: tuple[int, ...] = eqx.field(static=True)
@@ -77,13 +79,19 @@ def make_sampler(chain: Chain, steps: int) -> Sampler:
     # A waiting state with no time left to emit is never entered, so any row will do for it.
     next_state[next_state.sum(axis=-1) == 0] = 1
     joint = next_state[..., None] * first[:, None]
+    unused = alias.columns_for(first[0].size) // first.shape[-1] - len(unfolded.emitting)
+
+    def filled(table: Float[np.ndarray, "class row outcome"]) -> UInt32[Array, "row column"]:
+        return _alias_table(np.pad(table, ((0, 0), (0, unused), (0, 0)), mode="edge"))
+
     # The task keeps its sampler, and may first ask for it inside a caller's jit.
     with jax.ensure_compile_time_eval():
         return Sampler(
             prior=_alias_table(chain.prior),
-            moves=_alias_table(joint.reshape(-1, first[0].size)),
-            further_groups=tuple(map(_alias_table, further)),
-            emitting=jax.device_put(unfolded.emitting),
+            moves=filled(joint.reshape(classes, -1, first[0].size)),
+            further_groups=tuple(map(filled, further)),
+            emitting=jax.device_put(np.pad(unfolded.emitting, (0, unused))),
+            first_waiting=jax.device_put(np.int32(states)),
             waiting=len(unfolded.emitting) - states,
             steps=steps,
             widths=chain.widths,
@@ -120,7 +128,7 @@ def _draw(sampler: Sampler, key: PRNGKeyArray, index: Int[Array, " trial"]) -> T
     label = alias.draw(sampler.prior, jnp.zeros(count, jnp.int32), bits[0, -1])
 
     def advance(state: Int[Array, " trial"], step: Int[Array, ""]) -> tuple[Array, Array]:
-        row = 1 + state + jnp.where(state >= states - sampler.waiting, step * sampler.waiting, 0)
+        row = 1 + state + jnp.where(state >= sampler.first_waiting, step * sampler.waiting, 0)
         move = alias.draw(sampler.moves, label * rows_per_class + row, bits[0, step])
         return jax.lax.div(move, jnp.int32(symbols)), move.astype(jnp.uint16)
 

@@ -85,6 +85,13 @@ def test_sampling_is_pure_under_jit_and_vmap():
     assert "sampler" not in vars(pickle.loads(pickle.dumps(task)))
 
 
+def test_tasks_of_like_size_share_their_compiled_sampler(compilations):
+    jf.BurstTask(2, steps=200).sample(KEY, 5)
+    with compilations() as seen:
+        jf.BurstTask(5, steps=200).sample(KEY, 5)
+    assert seen == []
+
+
 @pytest.mark.parametrize(("name", "published"), [("classical", 0.705), ("comodulation", 0.745)])
 def test_ideal_accuracy_of_the_earlier_tasks(name, published):
     task = jf.task(name)

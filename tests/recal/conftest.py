@@ -1,8 +1,6 @@
 import json
-from contextlib import contextmanager
 from pathlib import Path
 
-import jax
 import pandas as pd
 import pytest
 
@@ -38,24 +36,3 @@ def one_participant():
 @pytest.fixture(scope="session")
 def causal_data(one_participant):
     return one_participant("causal-specific", PARAMS)
-
-
-@pytest.fixture
-def compilations():
-    """A context that gives a list with an entry for each compilation inside it."""
-
-    @contextmanager
-    def count():
-        seen = []
-
-        def listen(event, _seconds, **details):
-            if event.endswith("backend_compile_duration"):
-                seen.append(details.get("fun_name"))
-
-        jax.monitoring.register_event_duration_secs_listener(listen)
-        try:
-            yield seen
-        finally:
-            jax.monitoring.unregister_event_duration_listener(listen)
-
-    return count
