@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from _multisensory.cache import use_compilation_cache
 from _multisensory.errors import InputError
-from _multisensory.process import collect_garbage_rarely
+from _multisensory.process import DRAWING_PROCESSES, collect_garbage_rarely
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,6 +25,7 @@ class Commands(click.Group):
     """A group of commands that end with one message where Python would print a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.call_on_close(partial(DRAWING_PROCESSES.reset, DRAWING_PROCESSES.set(None)))
         try:
             collect_garbage_rarely()
             use_compilation_cache()
@@ -55,9 +57,15 @@ def runner_options(command: F) -> F:
         "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."
     )
     workers = click.option(
-        "--workers", type=click.IntRange(min=1), help="Jobs at a time.  [default: one per core]"
-    )
+        "--workers", type=click.IntRange(min=1), callback=_for_figures_too,
+        help="Jobs at a time.  [default: one per core]",
+    )  # fmt: skip
     return workers(scheduler(seed(command)))
+
+
+def _for_figures_too(_: click.Context, __: click.Parameter, workers: int | None) -> int | None:
+    DRAWING_PROCESSES.set(workers)
+    return workers
 
 
 def comma_list(

@@ -11,15 +11,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from _multisensory.drawing import Drawing, Picture, draw_all
 from _multisensory.files import StrPath, atomic_path, safe_name, write_table
 from _multisensory.formatting import format_columns
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_DPI = 200
-_MAX_PIXELS = 12e6
 _OPEN_ROWS = 15
 """A longer table starts folded."""
 _PAGE_ROWS = 5000
@@ -34,7 +32,7 @@ class Section:
     title: str
     text: str = ""
     name: str = ""
-    figure: Figure | None = None
+    figure: Drawing | None = None
     table: DataFrame | None = None
 
 
@@ -54,6 +52,8 @@ def write_report(
     for number, section in enumerate(sections, start=1):
         name = safe_name(section.name or "-".join(re.findall(r"[a-z0-9]+", section.title.lower())))
         names.append(safe_name(name, str(number)) if name in names else name)
+    named = list(zip(sections, names, strict=True))
+    pictures = draw_all({name: s.figure for s, name in named if s.figure}, folder / "figures")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("_multisensory", "."),
         autoescape=True,
@@ -64,10 +64,7 @@ def write_report(
     page = environment.get_template("report.html.jinja").render(
         title=title,
         finding=[finding] if isinstance(finding, str) else finding,
-        sections=[
-            _prepare(section, folder / "figures", name)
-            for section, name in zip(sections, names, strict=True)
-        ],
+        sections=[_prepare(s, pictures.get(name), folder / "figures", name) for s, name in named],
         settings={key: _setting(value) for key, value in settings.items()},
         versions={name: metadata.version(name) for name in _PACKAGES}
         | {"Python": platform.python_version()},
@@ -77,8 +74,8 @@ def write_report(
     return folder / "report.html"
 
 
-def _prepare(section: Section, figures: Path, name: str) -> dict[str, Any]:
-    """Write a section's files, and return what the template shows of it."""
+def _prepare(section: Section, picture: Picture | None, figures: Path, name: str) -> dict[str, Any]:
+    """Write a section's table, and return what the template shows of it."""
     view: dict[str, Any] = {
         "title": section.title,
         "name": name,
@@ -86,10 +83,9 @@ def _prepare(section: Section, figures: Path, name: str) -> dict[str, Any]:
         "image": None,
         "table": None,
     }
-    if section.figure is not None:
-        png = _save_figure(section.figure, figures, name)
-        view["image"] = base64.b64encode(png).decode()
-        view["width"] = round(section.figure.get_figwidth() * 112)
+    if picture:
+        view["image"] = base64.b64encode(picture.png).decode()
+        view["width"] = round(picture.inches_wide * 112)
     if section.table is not None:
         total = len(section.table)
         if section.figure is not None or total > _PAGE_ROWS:
@@ -102,33 +98,6 @@ def _prepare(section: Section, figures: Path, name: str) -> dict[str, Any]:
             "folded": total > _OPEN_ROWS,
         }
     return view
-
-
-def _save_figure(figure: Figure, folder: Path, name: str) -> bytes:
-    """Write the PNG and the PDF from one pass of layout, and return the PNG."""
-    import matplotlib
-
-    engine = figure.get_layout_engine()
-    dpi = min(_DPI, (_MAX_PIXELS / figure.get_size_inches().prod()) ** 0.5)
-    # Journals ask for TrueType fonts. With a layout engine set, each save would draw twice.
-    style: dict[Any, Any] = {
-        "pdf.fonttype": 42,
-        "savefig.bbox": None,
-        "figure.autolayout": False,
-        "figure.constrained_layout.use": False,
-    }
-    with matplotlib.rc_context(style):
-        if engine is not None:
-            engine.execute(figure)
-        figure.set_layout_engine(None)
-        try:
-            with atomic_path(folder / f"{name}.png") as partial:
-                figure.savefig(partial, dpi=dpi, pil_kwargs={"compress_level": 3})
-            with atomic_path(folder / f"{name}.pdf") as partial:
-                figure.savefig(partial, dpi=dpi, metadata={"CreationDate": None})
-        finally:
-            figure.set_layout_engine(engine)
-    return (folder / f"{name}.png").read_bytes()
 
 
 def _setting(value: Any) -> str:

@@ -1,6 +1,7 @@
 """A run's tables, figures and page, made from its saved results."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -79,7 +80,7 @@ def _sweep_sections(accuracy: pd.DataFrame) -> list[Section]:
             "The ceiling is the exact Bayesian observer of each task. Bars are one standard error; "
             "on the right they are paired, over the same test trials. The table gives fractions.",
             "accuracy",
-            plot_accuracy(accuracy),
+            partial(plot_accuracy, accuracy),
             matched(mean_over_repeats(accuracy)),
         )
     ]

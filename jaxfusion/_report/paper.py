@@ -1,5 +1,7 @@
 """The sections of the report of `reproduce`, in the order of the paper."""
 
+from functools import partial
+
 import pandas as pd
 
 from _multisensory.page import Section
@@ -47,7 +49,7 @@ def paper_sections(
     def alike(title: str, name: str, text: str, observers: tuple[str, ...]) -> Section:
         rows = tables.fixed_lengths(accuracy[accuracy["observer"].isin(observers)])
         table = tables.matched(tables.mean_over_repeats(rows))
-        return Section(title, f"{text} {_BARS}", name, figures.plot_accuracy(rows), table)
+        return Section(title, f"{text} {_BARS}", name, partial(figures.plot_accuracy, rows), table)
 
     trial = paper.example_trial(results)
     mismatch, mixed = tables.mismatch_cost(means), tables.mixed_bursts(means)
@@ -60,7 +62,7 @@ def paper_sections(
             "A clear trial at k = 8, and the belief of each observer trained on that task. Of 200 "
             "trials, it is the one in which bursts raise the ideal P(right) the most.",
             "figure-1g",
-            figures.plot_trial(trial),
+            partial(figures.plot_trial, trial),
             trial,
         ),
         alike(
@@ -74,7 +76,7 @@ def paper_sections(
             "The panel for ideal shows the ideal observer of the training task, which is no longer "
             "ideal on the others.",
             "figure-2bc",
-            figures.plot_generalisation(fixed),
+            partial(figures.plot_generalisation, fixed),
             tables.fixed_lengths(means),
         ),
         Section(
@@ -82,7 +84,7 @@ def paper_sections(
             "Accuracy after training on k and testing on k', minus that of the best training "
             "length for k'. Dots are pairs of lengths, and lines are their means.",
             "figure-2d",
-            paper_figures.plot_mismatch(mismatch),
+            partial(paper_figures.plot_mismatch, mismatch),
             mismatch,
         ),
         Section(
@@ -90,7 +92,7 @@ def paper_sections(
             "Observers trained on bursts of mixed length. Grey bars span the same observer trained "
             "on each single length.",
             "figure-3",
-            paper_figures.plot_mixed(mixed),
+            partial(paper_figures.plot_mixed, mixed),
             mixed,
         ),
         matrices_section(main, "Figure 4: every pair of tasks", "figure-4"),
@@ -99,7 +101,7 @@ def paper_sections(
             "Exact distributions, from each task's chain; width shows probability. Every task has "
             "the same mean, but longer bursts leave more trials with little evidence.",
             "figure-s1",
-            paper_figures.plot_emitting(emitting),
+            partial(paper_figures.plot_emitting, emitting),
             emitting,
         ),
         alike(
@@ -114,7 +116,7 @@ def paper_sections(
             "L, 0 or R for each channel. Counts add up to a constant, so only differences between "
             "weights matter.",
             "figure-s3",
-            paper_figures.plot_weights(weights),
+            partial(paper_figures.plot_weights, weights),
             weights,
         ),
         alike(
@@ -135,4 +137,4 @@ def matrices_section(accuracy: pd.DataFrame, title: str, name: str) -> Section:
     """The train/test matrix of each observer."""
     text = "Numbers are accuracies in percent. Colours show the gap to the ceiling."
     table = tables.mean_over_repeats(accuracy)
-    return Section(title, text, name, figures.plot_matrices(accuracy), table)
+    return Section(title, text, name, partial(figures.plot_matrices, accuracy), table)

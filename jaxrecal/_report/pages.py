@@ -1,6 +1,7 @@
 """What each report holds."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
                     "The exposure phase",
                     text,
                     "course",
-                    draw.exposure_course(course),
+                    partial(draw.exposure_course, course),
                     without_blank_labels(course),
                 )
             )
@@ -96,7 +97,7 @@ def write_recovery(
     sections = []
     if of_models:
         figure, text = (
-            summaries.confusion_matrix(recovery.confusion),
+            partial(summaries.confusion_matrix, recovery.confusion),
             "Each row is one model's simulated participants.",
         )
         sections.append(
@@ -111,7 +112,7 @@ def write_recovery(
                 f"Parameters of {model}",
                 text,
                 f"parameters-{model}",
-                summaries.parameter_recovery(own),
+                partial(summaries.parameter_recovery, own),
                 own,
             )
         )
@@ -138,7 +139,7 @@ def write_sweep(folder: Path, table: pd.DataFrame, settings: Mapping[str, Any]) 
                 "Effect curves",
                 f"Each curve is one value of its panel's parameter. {parts.SIGNS}",
                 "sweep",
-                draw.sweep_curves(table),
+                partial(draw.sweep_curves, table),
                 table,
             )
         ],

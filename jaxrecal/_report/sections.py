@@ -1,6 +1,7 @@
 """The sections that reports are made of."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -55,7 +56,7 @@ def ranking(comparison: Comparison) -> Iterator[Section]:
         "and exceedance are from random-effects selection, which lets participants differ in "
         "model.",
         "bayes-factors",
-        summaries.bayes_factors(comparison.ranking, factors, comparison.reference),
+        partial(summaries.bayes_factors, comparison.ranking, factors, comparison.reference),
         comparison.ranking,
     )
     yield Section(
@@ -89,7 +90,7 @@ def effects(
         f"Points are observed effects, from the descriptive model {OBSERVED}. Shown are "
         f"{spread(fits)}. {SIGNS}",
         "effects",
-        draw.effect_curves(points, lines, by="model"),
+        partial(draw.effect_curves, points, lines, by="model"),
         without_blank_labels(table[["model", *table.columns.drop("model")]]),
     )
     if len(fits.kept) > 1:
@@ -101,7 +102,7 @@ def effects(
             f"Observed effects{f' and those of {best}' if len(predicted) else ''}, with "
             f"{intervals(fits)}.{more}",
             "effects-by-participant",
-            draw.effect_curves(*drawn, by="participant"),
+            partial(draw.effect_curves, *drawn, by="participant"),
             without_blank_labels(
                 pd.concat([observed.assign(model="observed"), predicted], ignore_index=True)
             ),
@@ -116,7 +117,7 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
         f"{text}: {spread(fits)}. Each panel pools the pre-tests of its own participants and "
         "condition.",
         "psychometric",
-        draw.psychometric_functions(table),
+        partial(draw.psychometric_functions, table),
         table,
     )
     if len(fits.kept) > 1:
@@ -126,7 +127,7 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
             "Psychometric functions by participant",
             f"{text}, with {intervals(fits)}, for one post-test each.{more}",
             "psychometric-by-participant",
-            draw.psychometric_functions(table),
+            partial(draw.psychometric_functions, table),
             table,
         )
 
@@ -134,7 +135,7 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
 def estimates(comparison: Comparison) -> Iterator[Section]:
     table = comparison.parameters[comparison.parameters["model"] == comparison.best]
     people, more = _shown(comparison)
-    figure = summaries.intervals(table[table["participant"].isin(people)])
+    figure = partial(summaries.intervals, table[table["participant"].isin(people)])
     yield Section(
         f"Parameters of {comparison.best}",
         f"Estimates and {intervals(comparison)}. Times are in ms.{more}",
@@ -157,7 +158,7 @@ def estimates(comparison: Comparison) -> Iterator[Section]:
             "Differences between conditions",
             f"Each participant's difference, condition less versus, with {intervals(comparison)}.",
             "contrasts",
-            summaries.intervals(drawn, value="difference", by="panel"),
+            partial(summaries.intervals, drawn, value="difference", by="panel"),
             without_blank_labels(contrasts),
         )
     yield from optional(

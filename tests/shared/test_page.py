@@ -1,9 +1,12 @@
 """The report, its figures, and what the commands print."""
 
 import errno
+import os
 import re
 import subprocess
 import sys
+import time
+from functools import partial
 
 import click
 import matplotlib
@@ -13,22 +16,28 @@ import pytest
 from click.testing import CliRunner
 
 from _multisensory.command import Commands, comma_list, print_table
+from _multisensory.drawing import draw_all
 from _multisensory.errors import InputError
 from _multisensory.formatting import MISSING, format_columns
 from _multisensory.page import Section, write_report
 from _multisensory.plotting import literal, panels
+from _multisensory.process import DRAWING_PROCESSES
 
 MARKUP = "<b>A&B</b>"
 
 
+def line(top=1):
+    figure, axes = panels()
+    axes[0, 0].plot([0, top], label=literal(r"_$\nonsense$"))
+    axes[0, 0].legend()
+    return figure
+
+
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    figure, axes = panels()
-    axes[0, 0].plot([0, 1], label=literal(r"_$\nonsense$"))
-    axes[0, 0].legend()
     small = pd.DataFrame({MARKUP: [MARKUP, "=1+1"], "x": [-1.23456, np.nan]})
     sections = [
-        Section(MARKUP, MARKUP, "../x", figure, small),
+        Section(MARKUP, MARKUP, "../x", partial(line), small),
         Section("Long", table=pd.DataFrame({"n": range(5001)})),
         Section("Long", table=small.head(0)),
     ]
@@ -71,11 +80,37 @@ def test_a_figure_is_drawn_once_for_each_file_and_no_setting_changes(tmp_path):
     draws = []
     figure.canvas.mpl_connect("draw_event", draws.append)
     write_report(
-        tmp_path, title="", finding=[], sections=[Section("A", figure=figure)], settings={}
+        tmp_path,
+        title="",
+        finding=[],
+        sections=[Section("A", figure=partial(lambda: figure))],
+        settings={},
     )
     assert len(draws) == 2
-    assert figure.get_constrained_layout()
     assert dict(matplotlib.rcParams.copy().items()) == before
+
+
+@pytest.mark.parametrize("helper_fails", [False, True])
+def test_figures_are_the_same_whoever_draws_them(helper_fails, tmp_path):
+    def watched(top, owner):
+        if os.getpid() != owner:
+            (tmp_path / "helped").touch()
+            assert not helper_fails
+        for _ in range(3000):
+            time.sleep(0 if (tmp_path / "helped").exists() else 0.02)
+        return line(top)
+
+    watched.__module__ = "_multisensory.plotting"  # What a helper imports as it starts.
+    alone = draw_all({str(i): partial(line, i) for i in range(3)}, tmp_path / "alone")
+    token = DRAWING_PROCESSES.set(2)
+    try:
+        drawings = {str(i): partial(watched, i, os.getpid()) for i in range(3)}
+        assert draw_all(drawings, tmp_path / "shared") == alone
+    finally:
+        DRAWING_PROCESSES.reset(token)
+    assert (tmp_path / "helped").exists()
+    for file in (tmp_path / "alone").iterdir():
+        assert (tmp_path / "shared" / file.name).read_bytes() == file.read_bytes()
 
 
 def test_numbers_are_rounded_for_reading():
