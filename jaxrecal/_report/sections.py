@@ -144,15 +144,10 @@ def estimates(comparison: Comparison) -> Iterator[Section]:
         table,
     )
     if len(contrasts := comparison.contrasts):
-        label = (
-            contrasts["model"]
-            + ": "
-            + contrasts["parameter"]
-            + ", "
-            + contrasts["condition"]
-            + " less "
-            + contrasts["versus"]
-        )
+        label = [
+            f"{row.model}\n{row.parameter}\n{row.condition} less {row.versus}"
+            for row in contrasts.itertuples()
+        ]
         drawn = contrasts.assign(panel=label)[contrasts["participant"].isin(people)]
         yield Section(
             "Differences between conditions",

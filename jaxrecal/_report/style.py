@@ -1,6 +1,7 @@
 """What the figures share: colours, grids of panels, and one legend above them."""
 
 import math
+import re
 import textwrap
 from collections.abc import Mapping
 from typing import Any
@@ -52,9 +53,15 @@ def grid(
     return figure, list(axes.flat[:count])
 
 
+def title_lines(text: object) -> list[str]:
+    """A title in lines that fit a panel of 2.1 inches. Each suffix of a model starts a line."""
+    parts = re.split(r"\n|(?<=\w)(?=\+[a-z])", str(text))
+    return [line for part in parts for line in textwrap.wrap(part, 26)]
+
+
 def title(panel: Axes, text: object) -> None:
     """A panel's title, shown as typed. A fixed height spares Matplotlib measuring the axes."""
-    panel.set_title(literal(textwrap.fill(str(text), 26)), y=1)
+    panel.set_title(literal("\n".join(title_lines(text))), y=1)
 
 
 def finish(

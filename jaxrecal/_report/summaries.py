@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import literal, panels
-from jaxrecal._report.style import GUIDE, colour, finish, grid, title
+from jaxrecal._report.style import GUIDE, colour, finish, grid, title, title_lines
 
 
 def _labels(names: pd.Index | pd.Series) -> list[str]:
@@ -50,11 +50,14 @@ def intervals(table: pd.DataFrame, *, value: str = "estimate", by: str = "parame
     people = list(dict.fromkeys(table["participant"]))
     teams = list(dict.fromkeys(table["group"])) if "group" in table else [""]
     groups = list(table.groupby(by, sort=False))
-    columns = len(groups) if len(groups) <= 5 else min(5, -(-len(groups) // 2))
+    lines = max(len(title_lines(label)) for label, _ in groups)
+    most = 5 if all(len(str(label)) <= 16 for label, _ in groups) else 3
+    columns = len(groups) if len(groups) <= most else min(most, -(-len(groups) // 2))
+    height = 0.9 + 0.2 * lines + 0.3 * (len(teams) > 1) + 0.12 * len(people)
     figure, axes = panels(
         -(-len(groups) // columns),
         columns,
-        size=(max(1.6, 6 / columns), 1.1 + 0.12 * len(people)),
+        size=(max(7.8 / most, 6 / columns), height),
         sharey=True,
     )
     for panel, (label, own) in zip(axes.flat, groups, strict=False):
