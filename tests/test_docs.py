@@ -29,10 +29,11 @@ def folder(tmp_path_factory):
         yield
 
 
-def run_command(line, statuses=(0,)):
+def run_command(line, *, may_be_outside=False):
     program, *arguments = shlex.split(line, comments=True)
     result = CliRunner().invoke(COMMANDS[program], arguments, catch_exceptions=False)
-    assert result.exit_code in statuses, result.output
+    expected = 3 if may_be_outside and "outside_prior (" in result.output else 0
+    assert result.exit_code == expected, result.output
 
 
 @pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing:FutureWarning")
@@ -67,13 +68,13 @@ def long_commands(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(long_commands, PAGES)), ids=lambda page: page.name)
 def test_long_commands_run(page, tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1}
     with chdir(tmp_path), LocalCluster(**options) as cluster:
         run_command("jaxrecal simulate --out trials.csv")
         for line in long_commands(page):
             # Drawn from one model's prior, a participant may lie outside another's: status 3.
-            statuses = (0, 3) if "recover" in line else (0,)
-            run_command(line.replace("tcp://HOST:8786", cluster.scheduler_address), statuses)
+            addressed = line.replace("tcp://HOST:8786", cluster.scheduler_address)
+            run_command(addressed, may_be_outside=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

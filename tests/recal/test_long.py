@@ -137,7 +137,7 @@ def test_killed_runs_resume_to_the_same_tables(head, tmp_path):
 
 def test_a_dask_run_that_loses_a_worker_gives_the_same_tables(head, tmp_path):
     subprocess.run(command(*head, tmp_path / "local"), check=True)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         victim = next(iter(client.run(lambda: psutil.Process().pid).values()))
         with subprocess.Popen(
