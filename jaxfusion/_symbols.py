@@ -21,9 +21,10 @@ def encode(signals: Int8[Array, "*batch channel"]) -> Int[Array, "*batch"]:
     return code
 
 
-def decode(code: Int[Array, "*batch"], channels: int) -> list[Int8[Array, "*batch"]]:
+def decode(code: Int[Array, "*batch"], channels: int) -> Int8[Array, "*batch channel"]:
     """Each channel's symbol in the joint symbols numbered `code`."""
-    return [(code // 3**power % 3).astype(jnp.int8) - 1 for power in reversed(range(channels))]
+    symbols = jnp.asarray(all_patterns(1, channels)[:, 0])
+    return symbols.at[code].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def all_patterns(window: int, channels: int) -> Int8[np.ndarray, "pattern step channel"]:

@@ -11,7 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.random import threefry_2x32
+from jax.extend.random import threefry2x32_p
 from jaxtyping import Array, Bool, Float, Int, Int8, PRNGKeyArray, UInt32
 
 from _multisensory.device import piece_size
@@ -113,8 +113,8 @@ def _random_bits(
 ) -> UInt32[Array, "word trial"]:
     """The Threefry hash of (trial, word). `jax.random.bits` would keep only half of each hash."""
     counters = jnp.meshgrid(index.astype(jnp.uint32), jnp.arange(-(-words // 2), dtype=jnp.uint32))
-    bits = threefry_2x32(jax.random.bits(key, (2,), jnp.uint32), jnp.stack(counters))
-    return bits.reshape(-1, len(index))[:words]
+    halves = threefry2x32_p.bind(*jax.random.bits(key, (2,), jnp.uint32), *counters)
+    return jnp.concatenate(halves)[:words]
 
 
 @jax.jit
@@ -135,12 +135,12 @@ def _draw(sampler: Sampler, key: PRNGKeyArray, index: Int[Array, " trial"]) -> T
     start = jnp.full(count, -1, jnp.int32)
     _, moves = jax.lax.scan(advance, start, jnp.arange(sampler.steps, dtype=jnp.int32))
     state = (moves.T // symbols).astype(jnp.int32)
-    channels = decode(moves.T % symbols, sampler.widths[0])
+    channels = [decode(moves.T % symbols, sampler.widths[0])]
     for group, table in enumerate(sampler.further_groups, start=1):
         code = alias.draw(table, label[:, None] * states + state, bits[group, :-1].T)
-        channels += decode(code, sampler.widths[group])
+        channels.append(decode(code, sampler.widths[group]))
     return Trials(
-        signals=jnp.stack(channels, axis=-1),
+        signals=jnp.concatenate(channels, axis=-1),
         direction=jnp.asarray(sampler.classes, jnp.int8)[label],
         emitting=sampler.emitting[state],
     )
