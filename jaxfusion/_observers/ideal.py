@@ -9,11 +9,7 @@ from jaxtyping import Array, Float, Int
 from .._symbols import Signals, encode
 from .._tasks.chain import Chain
 from .base import Observer, View
-
-# Up to this many states a sum of products, which XLA fuses, beats a matrix product.
-_FUSED_STATES = 16
-
-_Forward = tuple[Float[Array, "class state trial"], Int[Array, "class trial"]]
+from .forward import Forward, leap, leap_length, step
 
 
 class IdealObserver(Observer):
@@ -34,6 +30,13 @@ class IdealObserver(Observer):
     tables: tuple[Float[Array, "class state symbol"], ...]
     kept: Float[Array, " state"]
     widths: tuple[int, ...] = eqx.field(static=True, converter=tuple)
+    _leap_length: int = eqx.field(static=True, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        parts = (self.transition, *self.tables)
+        traced = any(isinstance(part, jax.core.Tracer) for part in parts)
+        single_steps = traced or len(self.tables) > 1
+        self._leap_length = 1 if single_steps else leap_length(*map(np.asarray, parts))
 
     @classmethod
     def of(cls, chain: Chain, view: View) -> "IdealObserver":
@@ -55,28 +58,32 @@ class IdealObserver(Observer):
     def logits(self, signals: Signals) -> Float[Array, "trial class"]:
         chance = self._chance_kept(signals.shape[1])
         start, codes = self._begin(signals)
-        end, _ = jax.lax.scan(lambda past, code: (self._advance(past, code), None), start, codes)
+        if self._leap_length > 1:
+            later = encode(signals)[:, 1:]
+            end = leap(start, self.transition, self.tables[0], later, self._leap_length)
+        else:
+            end, _ = jax.lax.scan(lambda past, now: (self._advance(past, now), None), start, codes)
         return self._posterior(end, chance[-1], chance[0])
 
     def running_logits(self, signals: Signals) -> Float[Array, "trial step class"]:
         chance = self._chance_kept(signals.shape[1])
         start, codes = self._begin(signals)
 
-        def advance(past: _Forward, step: tuple[list[Array], Array]) -> tuple[_Forward, Array]:
-            now = self._advance(past, step[0])
-            return now, self._posterior(now, step[1], chance[0])
+        def advance(past: Forward, given: tuple[list[Array], Array]) -> tuple[Forward, Array]:
+            now = self._advance(past, given[0])
+            return now, self._posterior(now, given[1], chance[0])
 
         _, later = jax.lax.scan(advance, start, (codes, chance[1:]))
         first = self._posterior(start, chance[0], chance[0])
         return jnp.concatenate([first[None], later]).swapaxes(0, 1)
 
-    def _begin(self, signals: Signals) -> tuple[_Forward, list[Int[Array, "step trial"]]]:
+    def _begin(self, signals: Signals) -> tuple[Forward, list[Int[Array, "step trial"]]]:
         """The forward variable after the first step, and each group's later symbols."""
         groups = jnp.split(signals, np.cumsum(self.widths)[:-1], axis=-1)
         codes = [encode(group).astype(jnp.uint8).T for group in groups]
         alpha = self.initial[..., None] * self._likelihood([code[0] for code in codes])
         exponent = jnp.zeros((len(self.prior), len(signals)), jnp.int32)
-        return (alpha, exponent), [code[1:] for code in codes]
+        return Forward(alpha, exponent), [code[1:] for code in codes]
 
     def _likelihood(self, codes: list[Int[Array, " trial"]]) -> Float[Array, "class state trial"]:
         first, *rest = (
@@ -87,20 +94,8 @@ class IdealObserver(Observer):
             first = first * factor
         return first
 
-    def _advance(self, past: _Forward, codes: list[Int[Array, " trial"]]) -> _Forward:
-        """One step of alpha * 2**exponent = P(signals so far, state | class)."""
-        alpha, exponent = past
-        states = range(len(self.kept))
-        if len(states) <= _FUSED_STATES:
-            total = sum(alpha[:, s] for s in states)
-            ahead = sum(self.transition[:, s, :, None] * alpha[:, s, None] for s in states)
-        else:
-            total = alpha.sum(axis=1)
-            ahead = jnp.einsum("csn,cst->cnt", self.transition, alpha)
-        # Scaling by a power of two, read from the float's bits, is exact and needs no logarithm.
-        biased = jax.lax.bitcast_convert_type(jnp.asarray(total, jnp.float32), jnp.int32) >> 23
-        scale = jax.lax.bitcast_convert_type((254 - biased) << 23, jnp.float32)
-        return ahead * scale[:, None] * self._likelihood(codes), exponent + biased - 127
+    def _advance(self, past: Forward, codes: list[Int[Array, " trial"]]) -> Forward:
+        return step(past, self.transition, self._likelihood(codes))
 
     def _chance_kept(self, steps: int) -> Float[Array, "step class state"]:
         """P(the trial is not drawn again | class, state) at each step."""
@@ -113,7 +108,7 @@ class IdealObserver(Observer):
 
     def _posterior(
         self,
-        forward: _Forward,
+        forward: Forward,
         kept_from_now: Float[Array, "class state"],
         kept_from_start: Float[Array, "class state"],
     ) -> Float[Array, "trial class"]:
