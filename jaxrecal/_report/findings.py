@@ -34,7 +34,7 @@ def failures(fits: Fits) -> list[str]:
         return []
     first = fits.problems.drop_duplicates("status")
     return [
-        "Left out of the group figures, because a fit failed or is unfinished: "
+        "Left out of the group figures, for want of a valid fit of every model: "
         f"{_people(fits.dropped)}."
     ] + [
         f"{row.status} ({row.model}, participant {row.participant}): {row.message}"
