@@ -21,7 +21,12 @@ from benchmarks.recal_baseline import PARAMS
 from benchmarks.recal_study import study_file
 from benchmarks.timing import best_seconds
 
-CHECKS = "reference_log or authors or reference_shifts or plain_numpy or causal_evidence"
+CHECKS = {
+    "recal/test_likelihood.py": "reference_log or authors or reference_shifts or plain_numpy",
+    "recal/test_fitting.py": "causal_evidence",
+    "fusion/test_forward.py": "leaps_shorten",
+    "fusion/test_observers.py": "plain_rollout",
+}
 
 
 def monte_carlo():
@@ -80,10 +85,9 @@ def main():
     tests = (
         "pytest",
         "-q",
-        "tests/recal/test_likelihood.py",
-        "tests/recal/test_fitting.py",
+        *(f"tests/{file}" for file in CHECKS),
         "-k",
-        CHECKS,
+        " or ".join(CHECKS.values()),
     )
     rows = [
         ("device", "", 15, (this, "name"), {}),
