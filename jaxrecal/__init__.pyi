@@ -2,7 +2,7 @@ from . import figures as figures
 from ._analyses.compare import Comparison as Comparison
 from ._analyses.describe import Description as Description
 from ._analyses.recover import Recovery as Recovery
-from ._analyses.selection import select_models as select_models
+from ._analyses.compare import select_models as select_models
 from ._analyses.simulate import draw_parameters as draw_parameters
 from ._analyses.simulate import simulate as simulate
 from ._data.design_file import read_design as read_design
@@ -19,12 +19,14 @@ from ._fitting.result import load_fit as load_fit
 from ._likelihood.catalogue import model as model
 from ._likelihood.evaluate import decision_bounds as decision_bounds
 from ._likelihood.evaluate import log_likelihood as log_likelihood
-from ._likelihood.evaluate import make_log_likelihood as make_log_likelihood
 from ._likelihood.evaluate import parameter_names as parameter_names
 from ._likelihood.evaluate import shift_distribution as shift_distribution
-from ._likelihood.evaluate import simulate_exposure as simulate_exposure
 from ._likelihood.model import Model as Model
 from ._likelihood.parameters import Parameter as Parameter
+from ._likelihood.pure import answer_probabilities as answer_probabilities
+from ._likelihood.pure import make_log_likelihood as make_log_likelihood
+from ._likelihood.pure import make_simulator as make_simulator
+from ._likelihood.pure import simulate_exposure as simulate_exposure
 from ._observer.noise import noise_density as noise_density
 from ._observer.percept import causal_percept as causal_percept
 from ._observer.percept import common_cause_probability as common_cause_probability

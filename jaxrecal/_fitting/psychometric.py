@@ -1,18 +1,20 @@
 """Points of subjective simultaneity, JNDs and windows of a descriptive model's fitted curves."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import Float
 
+from _inference.calls import Steps
 from jaxrecal._data.records import TASKS, Block
-from jaxrecal._likelihood.batches import in_pieces
-from jaxrecal._likelihood.forward import Forward
-from jaxrecal._observer.noise import Noise
-from jaxrecal._observer.responses import response_probabilities, rising_root
+from jaxrecal._likelihood.forward import Forward, elementwise
+from jaxrecal._likelihood.packed import Stacked
+from jaxrecal._observer.responses import Curve, as_columns, rising_root
 
 _REACH = 30_000.0
 
@@ -26,56 +28,50 @@ class Measures(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=0)
-@partial(jax.vmap, in_axes=(None, None, 0))
-def _quartiles(noise: Noise, task: Any, p: Any) -> Any:
+def _quartiles(curve: Curve, values: Stacked) -> Array:
     """The SOAs at which "visual first" is answered on 25%, 50% and 75% of trials."""
-    levels = jnp.array([0.25, 0.5, 0.75], p["bias"].dtype)
-    attentive = p | {"lapse": jnp.zeros_like(p["lapse"])}
-    edge = jnp.full_like(levels, _REACH)
-    return rising_root(
-        lambda soa: response_probabilities(noise, soa, task, attentive)[2] - levels, -edge, edge
-    )
+    p = {name: value[None] for name, value in values.named().items()} | {"lapse": jnp.zeros(())}
+    levels = np.array([[0.25], [0.5], [0.75]], p["bias"].dtype)
+    edge = _REACH + 0 * levels * p["bias"]
+    return rising_root(lambda soa: as_columns(curve(soa, p), p["task"], p)[2] - levels, -edge, edge)
 
 
-def measures(forward: Forward) -> Measures:
+def measures(forward: Forward) -> Steps[Measures]:
     """The measures of every block.
 
     The window lies between the 50% points of "auditory first" and "visual first", and the PSS is
     its centre. With order trials alone the PSS is the 50% point of their one curve. The JND is
     half the distance from the 25% to the 75% point of "visual first".
     """
-    laid, test = forward.layout, forward.values.test
-    order_only = laid.data.tasks == ("order",)
-    task = np.int32(TASKS.index("order" if order_only else "ternary"))
-    flat = jax.tree.map(np.ravel, test)
-
-    def f(index: np.ndarray) -> Any:
-        return _quartiles(laid.model.observer.noise, task, jax.tree.map(lambda x: x[index], flat))
-
-    with jax.enable_x64(False):
-        found = in_pieces(f, np.arange(test["bias"].size), 1024).astype(float)
-    low, middle, high = found.T.reshape(3, *test["bias"].shape)
-    window = (test["hi"] - test["lo"]).astype(float)
-    by_set = (middle if order_only else middle - window / 2, (high - low) / 2, window)
-    return Measures(*np.array(by_set)[:, :, list(laid.test_sets)])
+    laid, test, order = forward.layout, forward.test, TASKS.index("order")
+    order_only = np.array([(block.task == order).all() for block in laid.data.blocks])
+    by_block = laid.model.per_session == "all"
+    order_only &= by_block or order_only.all()
+    curve = laid.model.observer.curve
+    values = {name: test[name] for name in (*curve.names, "guess")}
+    values["task"] = np.where(order_only, order, TASKS.index("ternary"))
+    low, middle, high = (yield from elementwise(_quartiles, curve, values, 4096)).astype(float)
+    window = (test["hi"] - test["lo"] + abs(test["push"])).astype(float)
+    pss = np.where(order_only, middle, middle - window / 2)
+    return Measures(pss, (high - low) / 2, np.where(order_only & by_block, np.nan, window))
 
 
-def baseline_of(blocks: tuple[Block, ...], post: Block) -> int | None:
-    """The pre-test that a post-test is compared with: its condition's, its session's, or any."""
-    pres = [i for i, block in enumerate(blocks) if block.phase == "pre"]
-    return max(
-        pres,
-        key=lambda i: (
-            blocks[i].condition == post.condition,
-            not blocks[i].condition,
-            blocks[i].session == post.session,
-        ),
-        default=None,
-    )
+def baselines_of(blocks: Sequence[Block], post: Block) -> list[int]:
+    """The pre-tests that a post-test is compared with: its session's, its condition's, or any."""
+
+    def claim(pre: Block) -> tuple[bool, ...]:
+        own = pre.session == post.session and pre.condition in (post.condition, "")
+        return own, pre.condition == post.condition, not pre.condition, pre.session == post.session
+
+    claims = {i: claim(block) for i, block in enumerate(blocks) if block.phase == "pre"}
+    best = max(claims.values(), default=None)
+    return [i for i, own in claims.items() if own == best]
 
 
-def observed_effects(blocks: tuple[Block, ...], pss: np.ndarray) -> Float[np.ndarray, "draw post"]:
-    """Each post-test's change in the PSS. Without a pre-test it is NaN."""
-    posts = [(i, baseline_of(blocks, b)) for i, b in enumerate(blocks) if b.phase == "post"]
-    changes = [pss[:, i] - (np.nan if pre is None else pss[:, pre]) for i, pre in posts]
-    return np.array(changes).reshape(len(posts), len(pss)).T
+def changes(
+    blocks: Sequence[Block], measure: Float[np.ndarray, "draw block"]
+) -> Float[np.ndarray, "draw post"]:
+    """Each post-test's change in a measure. Without a pre-test it is NaN."""
+    posts = [(i, baselines_of(blocks, b)) for i, b in enumerate(blocks) if b.phase == "post"]
+    found = [measure[:, i] - (measure[:, pre].mean(1) if pre else np.nan) for i, pre in posts]
+    return np.array(found).reshape(len(posts), len(measure)).T

@@ -1,18 +1,18 @@
-"""The result of every fitter, and its file."""
+"""A fit of one model to one participant."""
 
+import re
 from dataclasses import dataclass, field, fields
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from _multisensory.errors import InputError
-from _multisensory.files import load_arrays, save_arrays
+from _inference.result import Caution, Result
 from jaxrecal._data.records import Block, Data
 
-_KIND, _VERSION = "jaxrecal fit", 1
 _CELLS = ("task", "soa", "counts")
+_HEADS = ("session", "phase", "adapter_soa", "exposure_trials", "condition", "exposure_assumed")
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,13 @@ class Predictions:
     Attributes:
         effects: The recalibration effect in each session, `effect_ms`: minus the shift, or in a
             descriptive model the change in the point of subjective simultaneity.
-        observed: The same from the wide descriptive fit, to set beside a process model's.
+        observed: The same from a descriptive fit, to set beside a process model's.
         curve: A process model's effect against the adapter.
         course: Its effect against the number of exposure trials, in each session.
         responses: The psychometric functions of each block.
         psychometric: A descriptive model's `pss_ms`, `jnd_ms` and `window_ms` in each block.
-        asymmetry: The asymmetry index with its bootstrap interval, which `describe` adds.
+        asymmetry: The asymmetry index with its interval, which `describe` adds.
+        held_out: Each session against a fit to the others, if that was asked for.
     """
 
     effects: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -37,10 +38,11 @@ class Predictions:
     responses: pd.DataFrame = field(default_factory=pd.DataFrame)
     psychometric: pd.DataFrame = field(default_factory=pd.DataFrame)
     asymmetry: pd.DataFrame = field(default_factory=pd.DataFrame)
+    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Fit(Result):
     """One model fitted to one participant. It is plain data, and holds no code.
 
     Attributes:
@@ -52,7 +54,9 @@ class Fit:
         seed: The seed that gives it again.
         status: `ok`, `not_converged`, `outside_prior` or `failed`.
         message: What is wrong and what to do, unless the status is `ok`.
-        warnings: What is worth knowing about a valid fit.
+        cautions: What is worth knowing about a valid fit, as records. `warnings` has them in words.
+        version: The version of this package that made it.
+        observations: The number of test trials.
         log_evidence: The log marginal likelihood in nats; NaN unless the status is `ok`.
         log_evidence_se: Its standard error; NaN for `bic`.
         evidence_kind: `estimate`, `elbo` (a lower bound) or `bic` (the approximation `-BIC/2`).
@@ -67,26 +71,15 @@ class Fit:
         predictions: Effects, curves and psychometric functions, with their bands.
     """
 
+    KIND: ClassVar[str] = "jaxrecal fit"
+
     data: Data
     model: str
     family: str
-    method: str
     engine: str
-    seed: int
-    evidence_kind: str
-    level: float
-    status: str
-    message: str = ""
-    warnings: tuple[str, ...] = ()
-    log_evidence: float = np.nan
-    log_evidence_se: float = np.nan
-    max_log_likelihood: float = np.nan
-    evaluations: int = 0
     predictive_p: float = np.nan
     deviance_ratio: float = np.nan
     fixed: dict[str, float] = field(default_factory=dict)
-    parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
-    samples: pd.DataFrame = field(default_factory=pd.DataFrame)
     predictions: Predictions = field(default_factory=Predictions)
 
     @property
@@ -94,111 +87,52 @@ class Fit:
         """The participant's label."""
         return self.data.participant
 
-    @property
-    def estimate(self) -> dict[str, float]:
-        """The posterior means, or a point fit's optimum, as `log_likelihood` takes them."""
-        table = self.summary()
-        return dict(zip(table["parameter"], table["estimate"], strict=True))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion; NaN unless this is a valid point fit."""
-        return self.bic + len(self.parameters) * (2 - float(np.log(max(self.data.trials, 1))))
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion; NaN unless this is a valid point fit."""
-        return -2 * self.log_evidence if self.evidence_kind == "bic" else np.nan
-
-    def summary(self) -> pd.DataFrame:
-        """The estimates and intervals, with a note on any that is not to be taken at its word."""
-        table = self.parameters.reindex(
-            columns=["parameter", "estimate", "sd", "lower", "upper", "note"]
-        )
-        return table if self.status == "ok" else table.assign(note=self.status)
-
     def __repr__(self) -> str:
-        head = f"{self.model}, participant {self.participant}, by {self.method}: {self.status}"
-        error = "" if np.isnan(self.log_evidence_se) else f" ± {self.log_evidence_se:.2f}"
-        evidence = f"log evidence {self.log_evidence:.2f}{error} ({self.evidence_kind})"
-        table = self.summary().to_string(index=False, float_format="{:.4g}".format)
-        return "\n".join([head, self.message or evidence, *self.warnings, table])
+        return f"{self.model}, participant {self.participant}, {super().__repr__()}"
 
-    def to_arviz(self) -> Any:
-        """The samples as one chain of an ArviZ object."""
-        import arviz
-
-        if self.status != "ok" or self.evidence_kind == "bic":
-            raise InputError("Only a valid fit by sampling or vbmc has posterior samples.")
-        posterior = {name: draws.to_numpy()[None] for name, draws in self.samples.items()}
-        nested = int(arviz.__version__.split(".")[0]) >= 1
-        return arviz.from_dict({"posterior": posterior} if nested else posterior)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit, atomically, as an `.npz` archive that `load_fit` reads."""
-        header = {f.name: getattr(self, f.name) for f in fields(self)}
-        tables = vars(header.pop("predictions")) | {
-            k: header.pop(k) for k in ("parameters", "samples")
+    def _flat(self) -> dict[str, Any]:
+        flat, blocks = super()._flat(), self.data.blocks
+        flat |= vars(flat.pop("predictions"))
+        flat |= {name: np.concatenate([getattr(b, name) for b in blocks]) for name in _CELLS}
+        flat["data"] = {
+            "participant": self.participant,
+            "group": self.data.group,
+            "blocks": [{name: getattr(block, name) for name in _HEADS} for block in blocks],
+            "sizes": [len(block.soa) for block in blocks],
         }
-        data = header.pop("data")
-        arrays = {name: np.concatenate([getattr(b, name) for b in data.blocks]) for name in _CELLS}
-        heads = [{k: v for k, v in vars(b).items() if k not in _CELLS} for b in data.blocks]
-        sizes = [len(block.soa) for block in data.blocks]
-        header["data"] = {
-            "participant": data.participant,
-            "group": data.group,
-            "blocks": heads,
-            "sizes": sizes,
-        }
-        header["tables"] = {}
-        for name, table in tables.items():
-            header["tables"][name], arrays[name] = _to_matrix(table)
-        save_arrays(path, kind=_KIND, version=_VERSION, header=header, arrays=arrays)
+        return flat
+
+    @classmethod
+    def _from_flat(cls, flat: dict[str, Any]) -> dict[str, Any]:
+        saved = flat["data"]
+        cells = (np.split(flat[name], np.cumsum(saved["sizes"])[:-1]) for name in _CELLS)
+        blocks = tuple(
+            Block(**head, **dict(zip(_CELLS, own, strict=True)))
+            for head, *own in zip(saved["blocks"], *cells, strict=True)
+        )
+        data = Data(saved["participant"], blocks, saved["group"])
+        tables = {f.name: flat[f.name] for f in fields(Predictions) if f.name in flat}
+        if "warnings" in flat:
+            flat |= _from_format_1(flat, data)
+        return flat | {"data": data, "predictions": Predictions(**tables)}
 
 
-def _to_matrix(table: pd.DataFrame) -> tuple[dict[str, Any], np.ndarray]:
-    """A table as numbers, and for each column its number type or the texts that it indexes."""
-    kinds: dict[str, Any] = {}
-    matrix = np.zeros(table.shape[::-1])
-    for i, (name, column) in enumerate(table.items()):
-        if column.dtype.kind in "fiu":
-            kinds[str(name)], matrix[i] = str(column.dtype), column
+def _from_format_1(flat: dict[str, Any], data: Data) -> dict[str, Any]:
+    """That format, which only version 0.1.0 wrote, held its cautions as sentences."""
+    table = flat["parameters"].reindex(columns=["parameter", "note"])
+    cautions = []
+    for sentence in flat["warnings"]:
+        if pressed := re.fullmatch(r"(.*) presses on its (lower|upper) bound", sentence, re.DOTALL):
+            cautions.append(Caution(pressed[2], (pressed[1],)))
+        elif sentence.startswith("not identified"):
+            cautions.append(Caution("open", tuple(table["parameter"][table["note"] == "not identified"])))
+        elif sentence.startswith("misfit"):
+            cautions.append(Caution("misfit", value=flat["deviance_ratio"]))
         else:
-            matrix[i], texts = column.factorize()
-            kinds[str(name)] = texts.tolist()
-    return kinds, matrix
-
-
-def _from_matrix(kinds: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            name: row.astype(kind)
-            if isinstance(kind, str)
-            else pd.array(kind, "str")[row.astype(int)]
-            for (name, kind), row in zip(kinds.items(), matrix, strict=True)
-        }
-    )
+            cautions.append(Caution("simulated"))
+    return {"cautions": cautions, "version": "0.1.0", "observations": data.trials}
 
 
 def load_fit(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` or a command wrote. The model's code is not needed."""
-    header, arrays = load_arrays(path, kind=_KIND, version=_VERSION)
-    tables = {
-        name: _from_matrix(kinds, arrays[name]) for name, kinds in header.pop("tables").items()
-    }
-    saved = header.pop("data")
-    cells = zip(
-        *(np.split(arrays[name], np.cumsum(saved["sizes"])[:-1]) for name in _CELLS), strict=True
-    )
-    blocks = tuple(
-        Block(**head, **dict(zip(_CELLS, own, strict=True)))
-        for head, own in zip(saved["blocks"], cells, strict=True)
-    )
-    return Fit(
-        Data(saved["participant"], blocks, saved["group"]),
-        parameters=tables.pop("parameters"),
-        samples=tables.pop("samples"),
-        predictions=Predictions(**tables),
-        warnings=tuple(header.pop("warnings")),
-        **header,
-    )
+    return Fit._load(path)

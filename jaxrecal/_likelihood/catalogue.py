@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from _multisensory.errors import InputError
 from jaxrecal._likelihood import parameters as table
 from jaxrecal._likelihood.model import Model
-from jaxrecal._observer import rules
+from jaxrecal._observer import population_code, rules, widening
 from jaxrecal._observer.percept import causal_percept
 
+NULL_FAMILY = "unchanged"
 _FAMILIES = {
     "causal": (table.CAUSAL_PARAMETERS, causal_percept),
     "contingent": (table.CONTINGENT_PARAMETERS, None),
@@ -28,6 +29,7 @@ def _descriptive(noise: str, change: str) -> Model:
         [table.WIDENING] if change == "criterion" else [],
         noise="specific" if noise == "exponential" else noise,
         family=f"{change}-shift",
+        push=widening.if_beyond if change == "criterion" else None,
         per_session="widening" if change == "criterion" else "bias",
     ).wide()
 
@@ -48,9 +50,29 @@ _DESCRIPTIVE = [
     for change in ("bias", "criterion")
     for noise in ("exponential", "gaussian")
 ]
-BUILT_IN = {model.name: model for model in (*_PAPER, *_VARIANTS, *_DESCRIPTIVE)}
+_RIVALS = [
+    Model(f"{family}-{form}", None, parameters, noise=form, push=push, family=family)
+    for family, parameters, push in (
+        ("widening", table.WIDENING_PARAMETERS, widening.toward_the_adapter),
+        (NULL_FAMILY, (), widening.not_at_all),
+    )
+    for form in ("specific", "independent")
+]
+_BY_BLOCK = {
+    noise: Model(f"{noise}-by-block", None, [], noise=form, per_session="all").wide()
+    for noise, form in (("exponential", "specific"), ("gaussian", "gaussian"))
+}
+POPULATION_CODE = Model(
+    "population-code", None, table.POPULATION_PARAMETERS, answers=population_code.answers
+)
+BUILT_IN = {
+    model.name: model
+    for model in (*_PAPER, *_RIVALS, *_VARIANTS, POPULATION_CODE, *_BY_BLOCK.values(), *_DESCRIPTIVE)
+}
 PAPER_MODELS = tuple(model.name for model in _PAPER)
+DEFAULT_MODELS = PAPER_MODELS + tuple(model.name for model in _RIVALS)
 DESCRIPTIVE_MODELS = tuple(model.name for model in _DESCRIPTIVE)
+BY_BLOCK_MODELS = {noise: model.name for noise, model in _BY_BLOCK.items()}
 
 
 def model(name: str | Model) -> Model:

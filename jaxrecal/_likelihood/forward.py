@@ -1,34 +1,27 @@
 """What a model predicts for a participant's blocks, for many parameter sets at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import jax
 import numpy as np
+from jax import Array
 from jaxtyping import Float, Int
 
-from _multisensory.lanes import Call
-from jaxrecal._likelihood.batches import in_pieces, in_shared_calls, piece_for
-from jaxrecal._likelihood.evaluate import ShiftDistribution, widen
-from jaxrecal._likelihood.kernels import (
-    Assigned,
-    batch_assign,
-    batch_shifts,
-    relative_log_likelihood,
-)
+from _inference.calls import Ask, Steps
+from _inference.problem import in_precision
+from jaxrecal._likelihood.coordinates import place
+from jaxrecal._likelihood.engines import MOMENTS, Engine
+from jaxrecal._likelihood.evaluate import ShiftDistribution
+from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, batch_assign, batch_shifts
 from jaxrecal._likelihood.layout import Layout
-from jaxrecal._likelihood.packed import Exposures, padded
-from jaxrecal._observer.noise import Noise
-from jaxrecal._observer.responses import response_probabilities
+from jaxrecal._likelihood.packed import Exposures, Stacked, padded
+from jaxrecal._observer.observer import Observer
+from jaxrecal._observer.responses import Curve, Given, as_columns
+from jaxrecal._observer.variation import VARIATION, State, spread
 
-_CELLS_PER_CALL = 2**16
-
-
-@partial(jax.jit, static_argnums=0)
-def _probabilities(noise: Noise, soa: Any, task: Any, p: Any) -> Any:
-    return response_probabilities(noise, soa, task, p)
+_CELLS_PER_CALL = 2**15
 
 
 @dataclass(frozen=True)
@@ -40,105 +33,160 @@ class FlatCells:
     soa: Float[np.ndarray, " cell"]
 
     @classmethod
-    def of(cls, layout: Layout) -> "FlatCells":
-        """The cells that were tested, block after block."""
-        blocks = layout.data.blocks
+    def of(cls, layout: Layout, which: Any = None) -> Self:
+        """The cells that were tested, block after block, in all blocks or in `which`."""
+        which = range(len(layout.data.blocks)) if which is None else which
+        blocks = [layout.data.blocks[i] for i in which]
         return cls(
-            np.repeat(np.arange(len(blocks)), [len(block.soa) for block in blocks]),
+            np.repeat(which, [len(block.soa) for block in blocks]),
             np.concatenate([block.task for block in blocks]),
             np.concatenate([block.soa for block in blocks]),
         )
 
 
+def _assigned(likelihood: Likelihood, packed: Packed, rows: Array, _: None) -> Assigned:
+    return batch_assign(likelihood.observer.in_tests, packed, rows)
+
+
+def _placed(likelihood: Likelihood, packed: Packed, places: Any, rows: Array, _: None) -> Assigned:
+    return place(likelihood.observer.in_tests, packed, places, rows)[2]
+
+
+@partial(jax.jit, static_argnums=0)
+def _probabilities(curve: Curve, values: Stacked) -> Any:
+    p = values.named()
+    with jax.numpy_rank_promotion("allow"):
+        return as_columns(curve(p["soa"], p, State(*(p[k] for k in State._fields))), p["task"], p)
+
+
+@partial(jax.jit, static_argnums=0)
+def _effect(observer: Observer, values: Stacked) -> Array:
+    with jax.numpy_rank_promotion("allow"):
+        return observer.effect(values.named())
+
+
+def elementwise(
+    kernel: Any, static: Any, values: dict[str, np.ndarray], piece: int = _CELLS_PER_CALL
+) -> Steps[Any]:
+    """`kernel(static, Stacked)` over arrays that broadcast to one shape, in float32."""
+    shape = np.broadcast_shapes(*(value.shape for value in values.values()))
+    count = -(-int(np.prod(shape)) // piece)
+    flat = np.empty((len(values), count * piece), np.float32)
+    for row, value in zip(flat, values.values(), strict=True):
+        row[: np.prod(shape)].reshape(shape)[...] = value
+        row[np.prod(shape) :] = row[0]
+    pieces = flat.reshape(len(values), count, piece)
+
+    def arguments(index: np.ndarray) -> tuple[Stacked]:
+        return (Stacked(pieces[:, index[0] // piece], tuple(values)),)  # type: ignore[arg-type]
+
+    found = yield Ask(kernel, (static,), arguments, np.arange(np.prod(shape)), piece)
+    return jax.tree.map(lambda x: x.reshape(*x.shape[:-1], *shape), found)
+
+
 @dataclass(frozen=True)
 class Forward:
-    """A layout at rows of free parameters, in float32, with the kernels that a fit has compiled."""
+    """A layout at rows of free parameters, in float32, with the kernels that a fit has compiled.
+
+    Attributes:
+        test: The values that each block is answered with.
+        exposure: Each exposure set's values, as (name, set, draw).
+        shift: The shift in every block. It is zero without an exposure.
+    """
 
     layout: Layout
     rows: Float[np.ndarray, "draw parameter"]
-    runs: int | None = None
+    engine: Engine
+    test: dict[str, Float[np.ndarray, "draw block"]]
+    exposure: Stacked
+    shift: ShiftDistribution
 
-    def _batched(self, call: Callable[[np.ndarray], Call], rows: Any, runs: int | None) -> Any:
-        with jax.enable_x64(False):
-            return in_shared_calls(call, rows, piece_for(self.layout, runs), axis=-1)
+    @classmethod
+    def at(
+        cls,
+        laid: Layout,
+        rows: np.ndarray,
+        engine: Engine = MOMENTS,
+        placed: np.ndarray | None = None,
+    ) -> Steps[Self]:
+        """`placed` is the same rows in the model's own coordinates, if the fit was made in them."""
+        problem, blocks = laid.problem(), laid.data.blocks
+        if placed is None or problem.coordinates is None:
+            found = yield problem.ask(_assigned, rows, dtype=np.float32)
+        else:
+            found = yield problem.ask(_placed, placed, problem.coordinates.arrays, dtype=np.float32)
+        names = found.tests[0].names
+        flat = np.hstack([group.array.reshape(len(names), -1, len(rows)) for group in found.tests])
+        test = dict.fromkeys(VARIATION, np.zeros((1, len(blocks))))
+        test |= dict(zip(names, flat[:, laid.places].mT, strict=True))
+        for name in ("adapter_soa", "post", "exposed"):
+            heads = np.concatenate([getattr(cells, name).ravel() for cells in laid.packed.tests])
+            test[name] = heads[None, laid.places]
+        mean, sd = np.zeros((2, len(rows), len(blocks)))
+        result = cls(laid, rows, engine, test, found.exposure, ShiftDistribution(mean, sd))
+        if laid.has_shift:
+            after = np.flatnonzero(laid.exposure_rows >= 0)
+            exposures = [(blocks[i].adapter_soa, blocks[i].exposure_trials) for i in after]
+            mean[:, after], sd[:, after] = yield from result._shifts(after, *np.transpose(exposures))
+        return result
 
-    @cached_property
-    def values(self) -> Assigned:
-        """Every parameter set's values, as arrays of (draw, set)."""
+    def _shifts(self, blocks: Any, adapters: Any, trials: Any) -> Steps[ShiftDistribution]:
+        """The exposures go in lots of the participant's own number, which the fit has compiled."""
+        laid, draws = self.layout, len(self.rows)
+        own, piece = laid.packed.exposures, laid.problem(self.engine).piece
+        size, height = len(own.set), draws + -draws % piece
+        columns = (own.set[laid.exposure_rows[blocks]], 1.0 * np.asarray(adapters), 1.0 * np.asarray(trials))
+        lots = [padded(x, len(x) + -len(x) % size).reshape(-1, size) for x in columns]
+
+        def arguments(index: np.ndarray) -> tuple[Any, ...]:
+            lot, draw = index[0] // height, np.minimum(index % height, draws - 1)
+            exposures = Exposures(lots[0][lot], lots[1][lot], lots[2][lot], own.longest)
+            values = Stacked(self.exposure.array[..., draw], self.exposure.names)
+            return in_precision(exposures, np.float32), values, self.engine.draws(size, 0)
+
+        rows = np.arange(len(lots[0]) * height)
+        found = yield Ask(batch_shifts, (laid.model.observer.rule,), arguments, rows, piece)
+        by_draw = (x.reshape(size, -1, height).T.reshape(height, -1) for x in found[:2])
+        return ShiftDistribution(*(x[:draws, : len(blocks)] for x in by_draw))
+
+    def effects(self, blocks: Any, adapters: Any, trials: Any) -> Steps[np.ndarray]:
+        """The effects, as (draw, exposure), had these post-tests followed these exposures."""
         laid = self.layout
+        if laid.has_shift:
+            return -(yield from self._shifts(blocks, adapters, trials)).mean
+        wiring = laid.packed.wiring
+        pool = np.hstack([np.tile(wiring.constants, (len(self.rows), 1)), self.rows])
+        sets = np.concatenate([cells.set.ravel() for cells in laid.packed.tests])[laid.places]
+        values = {k: pool[:, i] for k, i in zip(wiring.names, wiring.in_tests[:, sets[blocks]], strict=True)}
+        values |= {"adapter_soa": np.asarray(adapters), "exposed": np.asarray(trials) > 0}
+        return (yield from elementwise(_effect, laid.model.observer, values, 4096))
 
-        def call(free: np.ndarray) -> Call:
-            return Call(
-                batch_assign,
-                (laid.model.observer.in_tests,),
-                (laid.arrays(np.float32).wiring, free),
-            )
+    def states(self, rng: np.random.Generator | None = None, shift: Any = None) -> State:
+        """Each draw's blocks in a new run of the experiment, or without `rng` at their mean.
 
-        return self._batched(call, widen(laid, self.rows, np.float32), None)
+        `shift` is what the exposures left, if they were simulated.
+        """
+        mean, sd = self.shift
+        shape, sessions = mean.shape, self.layout.sessions
+        if rng is None:
+            return spread(self.test, mean).mean
+        if not self.layout.model.observer.varies:
+            shift = mean + sd * rng.standard_normal(shape) if shift is None else shift
+            return spread(self.test, shift).mean
+        *session, exposure = rng.standard_normal((4, *shape))[..., sessions]
+        shift = mean + sd * exposure if shift is None else shift
+        return spread(self.test, shift).at(session, rng.standard_normal((3, *shape)))
 
-    def shifts(self, blocks: Any, adapters: Any, trials: Any) -> ShiftDistribution:
-        """The shifts, as (draw, exposure), had these post-tests followed these exposures."""
-        laid = self.layout
-        own = laid.packed.exposures
-        sets = np.asarray(own.set, np.int32)[np.take(laid.exposure_rows, blocks)]
-        columns = (sets, np.asarray(adapters, np.float32), np.asarray(trials, np.float32))
-        size, noise = len(own.set), laid.draws(self.runs, 0)
-
-        def call(exposures: Any, draws: np.ndarray) -> Call:
-            values = {name: value[draws].T for name, value in self.values.exposure.items()}
-            return Call(batch_shifts, (laid.model.observer.rule,), (exposures, values, noise))
-
-        found = []
-        for start in range(0, len(sets), size):
-            part: Any = [padded(column[start : start + size], size) for column in columns]
-            exposures = Exposures(part[0], part[1], part[2], own.longest)
-            shifts = self._batched(partial(call, exposures), np.arange(len(self.rows)), self.runs)
-            found.append((shifts.mean, shifts.sd))
-        return ShiftDistribution(*(np.hstack(x)[:, : len(sets)] for x in zip(*found, strict=True)))
-
-    @cached_property
-    def block_shifts(self) -> ShiftDistribution:
-        """The shift in every block, as (draw, block). It is zero without an exposure."""
-        blocks = self.layout.data.blocks
-        mean, sd = np.zeros((2, len(self.rows), len(blocks)))
-        if exposed := [i for i, row in enumerate(self.layout.exposure_rows) if row >= 0]:
-            adapters = [blocks[i].adapter_soa for i in exposed]
-            trials = [blocks[i].exposure_trials for i in exposed]
-            mean[:, exposed], sd[:, exposed] = self.shifts(exposed, adapters, trials)
-        return ShiftDistribution(mean, sd)
-
-    def log_likelihood(self, seed: int = 0) -> Float[np.ndarray, " draw"]:
-        """The log likelihood of each row."""
-        laid = self.layout
-
-        def call(draws: np.ndarray) -> Call:
-            values = jax.tree.map(lambda value: value[draws].T, self.values)
-            packed, noise = laid.arrays(np.float32), laid.draws(self.runs, seed)
-            return Call(relative_log_likelihood, (laid.model.observer,), (packed, values, noise))
-
-        relative = self._batched(call, np.arange(len(self.rows)), self.runs)
-        return relative.astype(float) + laid.saturated
-
-    def probabilities(
-        self, cells: FlatCells, shift: Float[np.ndarray, "draw block"]
-    ) -> Float[np.ndarray, "draw cell 3"]:
+    def probabilities(self, cells: FlatCells, state: State) -> Steps[Float[np.ndarray, "draw cell 3"]]:
         """The probability of each count column of each cell."""
-        sets, test = np.take(self.layout.test_sets, cells.block), self.values.test
-        shape = (len(self.rows), len(sets))
-        inputs = (
-            (cells.soa + shift[:, cells.block]).astype(np.float32),
-            np.broadcast_to(cells.task.astype(np.int32), shape),
-            {name: value[:, sets] for name, value in test.items()},
-        )
-        flat = jax.tree.map(np.ravel, inputs)
-        noise = self.layout.model.observer.noise
-
-        def f(index: np.ndarray) -> Any:
-            return _probabilities(noise, *jax.tree.map(lambda x: x[index], flat))
-
-        with jax.enable_x64(False):
-            found = in_pieces(f, np.arange(np.prod(shape)), _CELLS_PER_CALL)
-        return np.maximum(np.stack(found, axis=-1).reshape(*shape, 3), 0)
+        curve = self.layout.model.observer.curve
+        given = isinstance(curve, Given)
+        names = (*curve.names, "lapse", "guess", *("adapter_soa", "exposed") * given)
+        by_block = {name: self.test[name] for name in names} | state._asdict()
+        values = {name: value[:, cells.block] for name, value in by_block.items()}
+        values |= {"soa": cells.soa, "task": cells.task}
+        found = yield from elementwise(_probabilities, curve, values, _CELLS_PER_CALL >> 3 * given)
+        return np.maximum(np.stack(found, axis=-1), 0)
 
 
 def draw_counts(

@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from _inference.calls import rows_per_piece
+from _inference.prior import Prior
+from _inference.problem import Problem
 from _multisensory.errors import InputError
-from jaxrecal._data.records import Block, Data
-from jaxrecal._likelihood.kernels import Packed, Wiring
+from jaxrecal._data.records import TASKS, Block, Data
+from jaxrecal._likelihood.coordinates import BoundCoordinates
+from jaxrecal._likelihood.engines import MOMENTS, Engine
+from jaxrecal._likelihood.kernels import Likelihood, Packed, Wiring, numbers_per_row
 from jaxrecal._likelihood.model import Model, Stage
-from jaxrecal._likelihood.monte_carlo import Draws, draws_from_seed
-from jaxrecal._likelihood.packed import Cells, Exposures, as_precision, block_bucket, bucket, padded
-from jaxrecal._likelihood.parameters import Parameter
+from jaxrecal._likelihood.packed import Cells, Exposures, Slot, block_bucket, bucket, padded
+from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, Parameter, labelled, name_of
+from jaxrecal._likelihood.outline import Outline
+from jaxrecal._observer.variation import VARIATION
 
 Source = str | float
 """Where a value comes from: the label of a free parameter, or a constant."""
 _Set = tuple[tuple[str, Source], ...]
+# A piece shares its simulated noise, so the sampler needs many pieces to measure its error.
+_LARGEST_SIMULATED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,64 +34,96 @@ class Layout:
 
     Attributes:
         names: The free parameters' labels, in the order of the kernels' vector.
-        width: That vector's padded length.
-        test_sets: For each block, the parameter set that it is answered with.
-        test_sources: For each such set, where its values come from.
+        sources: For each block, where the values that it is answered with come from.
+        places: For each block, its index among the packed blocks of all groups, flattened.
         exposure_rows: For each block, its row among the exposures, or -1.
-        saturated: What to add to the kernels' relative log likelihood.
     """
 
     model: Model
     data: Data
     names: tuple[str, ...]
-    width: int
-    test_sets: tuple[int, ...]
-    test_sources: tuple[dict[str, Source], ...]
-    exposure_rows: tuple[int, ...]
+    sources: tuple[dict[str, Source], ...]
+    places: np.ndarray
+    exposure_rows: np.ndarray
     packed: Packed
-    saturated: float
-    _on_device: dict[Any, Packed] = field(default_factory=dict)
+    _problems: dict[Engine, Problem] = field(default_factory=dict)
 
     @cached_property
     def _rows(self) -> list[Parameter]:
         return [self.model.parameter(label) for label in self.names]
 
-    def arrays(self, dtype: Any) -> Packed:
-        """`packed` on the device. Ask for float64 only where it is enabled."""
-        if dtype not in self._on_device:
-            self._on_device[dtype] = as_precision(self.packed, dtype)
-        return self._on_device[dtype]
+    @property
+    def has_shift(self) -> bool:
+        """Whether any block follows an update rule's exposure, so that the engine matters."""
+        return bool(len(self.packed.exposures.set))
 
-    def draws(self, runs: int | None, seed: int) -> Draws | None:
-        """The randomness of `monte-carlo` with this many runs. `moments` has none."""
-        return draws_from_seed(seed, runs, len(self.packed.exposures.set)) if runs else None
+    @cached_property
+    def exposure_length(self) -> float:
+        """The median number of exposure trials, which sets the scale of a learning rate."""
+        lengths = [block.exposure_trials for block in self.data.blocks if block.exposure_trials]
+        return float(np.median(lengths)) if lengths else USUAL_EXPOSURE
 
-    def scatter(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Parameter vectors to start from: plausible ones, and some from far into the ramps.
+    @cached_property
+    def sessions(self) -> np.ndarray:
+        """Each block's session, numbered. A shared pre-test is a session of its own."""
+        return np.unique([block.session for block in self.data.blocks], return_inverse=True)[1]
 
-        A parameter has one value across its conditions and sessions, as a fit nearly does.
+    @cached_property
+    def streams(self) -> np.ndarray:
+        """For each (padded) exposure, the first that is the same run of trials.
+
+        In a varying person, the post-tests of one session follow one exposure.
         """
-        lower, low, high, upper = self.model.prior_bounds(self.names).T
-        _, shared = np.unique([name.partition("[")[0] for name in self.names], return_inverse=True)
-        depth = 0.8 * rng.random((count, 1)) ** 2
-        least, greatest = low - depth * (low - lower), high + depth * (upper - high)
-        return least + (greatest - least) * rng.random((count, len(shared)))[:, shared]
+        streams = np.arange(len(self.packed.exposures.set), dtype=np.int32)
+        if self.model.observer.varies:
+            own = self.sessions[self.exposure_rows >= 0]
+            _, first, index = np.unique(own, return_index=True, return_inverse=True)
+            streams[: len(own)] = first[index]
+        return streams
+
+    @cached_property
+    def prior(self) -> Prior:
+        """The prior of the free parameters."""
+        bounds = self.model.prior_bounds(self.names, self.exposure_length)
+        return Prior(self.names, bounds, tuple(map(name_of, self.names)))
+
+    def problem(self, engine: Engine = MOMENTS) -> Problem:
+        """What the fitters see."""
+        engine = engine if self.has_shift else MOMENTS
+        if engine not in self._problems:
+            observer, packed = self.model.observer, self.packed
+            numbers = numbers_per_row(observer, packed, engine)
+            self._problems[engine] = Problem(
+                Likelihood(observer),
+                packed,
+                self.prior,
+                self.data.trials,
+                constant=sum(cells.saturated() for cells in packed.tests),
+                width=bucket(len(self.names), 16),
+                piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
+                noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
+                coordinates=BoundCoordinates.of(self.model, packed),
+            )
+        return self._problems[engine]
 
     def columns(self, params: Mapping[str, Any], *, stage: Stage | None = None) -> list[Any]:
         """The values of `names`. A plain name stands for each of its labels that is not given.
 
-        With `stage`, parameters that play no part in it may be left out.
+        With `stage`, parameters that play no part in it may be left out. One of the
+        variation between sessions is zero if it is left out.
         """
         for name in set(params.keys()) - set(self.names):
             if (fixed := self.model.parameter(name).fixed) is not None:
                 raise InputError(f"{name} is fixed at {fixed:g} in this model, so leave it out.")
-            if "[" in name:
+            if name != name_of(name):
                 raise InputError(f"These data have no {name}; they need {', '.join(self.names)}.")
         found = []
         for label in self.names:
-            name = label if label in params else label.partition("[")[0]
+            name = label if label in params else name_of(label)
             if name in params:
                 found.append(params[name])
+            elif name in VARIATION:
+                found.append(0.0)
             elif stage and name not in self.model.reads[stage]:
                 found.append(self.model.parameter(name).bounds[1])
             else:
@@ -109,41 +149,64 @@ class Layout:
         return matrix
 
 
-def session_label(block: Block) -> str:
-    """What tells a post-test's own parameter from the others'."""
-    return f"post {block.session}" + (f", {block.condition}" if block.condition else "")
+def _block_label(block: Block) -> str:
+    """What tells a block's own parameter from the others'."""
+    return f"{block.phase} {block.session}".strip() + f", {block.condition}" * bool(block.condition)
 
 
-def _source(
-    model: Model, name: str, block: Block, stage: Stage, has_order: bool, baselines: set[str]
-) -> Source:
-    """`baselines` are the conditions that have a pre-test of their own."""
-    parameter = model.parameter(name)
-    if name == model.per_session and block.phase == "post":
-        return f"{name}[{session_label(block)}]"
-    if name == "widening" == model.per_session:
-        return 0.0
-    if parameter.fixed is not None:
-        return parameter.fixed
-    if name not in model.reads[stage] or (name == "guess" and not has_order):
-        return 0.5
-    # A descriptive model would otherwise take a difference between baselines for an effect.
-    own_baseline = model.update is None and name == "bias" and block.condition in baselines
-    if block.condition and (own_baseline or model.varying.get(name) in (stage, "both")):
-        return f"{name}[{block.condition}]"
-    return name
+@dataclass(frozen=True)
+class _Sources:
+    """Decides where each block finds each value."""
+
+    model: Model
+    data: Data
+
+    @cached_property
+    def _idle(self) -> set[str]:
+        """Parameters that these data have no use for."""
+        posts = any(block.phase == "post" for block in self.data.blocks)
+        idle = set() if posts else {"sd_effect", "post_window"}
+        return idle if "order" in self.data.tasks else idle | {"guess"}
+
+    @cached_property
+    def _baselines(self) -> set[str]:
+        """The conditions that have a pre-test of their own."""
+        return {block.condition for block in self.data.blocks if block.phase == "pre"}
+
+    def __call__(self, block: Block, stage: Stage) -> _Set:
+        return tuple((k, self._of(name, block, stage)) for k, name in self.model.sources.items())
+
+    def _of(self, name: str, block: Block, stage: Stage) -> Source:
+        model = self.model
+        if name == model.per_session and block.phase == "post":
+            return labelled(name, _block_label(block))
+        if name == "widening" == model.per_session:
+            return 0.0
+        if name in model.fixed:
+            return model.fixed[name]
+        if name not in model.reads[stage] or name in self._idle:
+            return 0.0 if name in VARIATION else 0.5
+        if model.per_session == "all":
+            order = block.task == TASKS.index("order")
+            if name == "criterion" and order.all():  # One curve cannot show a window.
+                return 0.0
+            mixed = order.any() and not order.all()
+            return 0.5 if name == "guess" and not mixed else labelled(name, _block_label(block))
+        # A descriptive model would otherwise take a difference between baselines for an effect.
+        own_baseline = model.descriptive and name == "bias" and block.condition in self._baselines
+        if block.condition and (own_baseline or model.varying.get(name) in (stage, "both")):
+            return labelled(name, block.condition)
+        return name
 
 
 def _check(model: Model, data: Data) -> None:
-    if not isinstance(data, Data):
-        raise InputError("Give one participant's data, such as read_trials(path)['1'].")
-    needs_adapter = model.update is not None or model.per_session == "widening"
-    if needs_adapter and any(b.phase == "post" and np.isnan(b.adapter_soa) for b in data.blocks):
+    unknown = any(block.phase == "post" and np.isnan(block.adapter_soa) for block in data.blocks)
+    if model.needs_adapter and unknown:
         raise InputError(
             f"{model.name} needs the adapter SOA, which participant {data.participant} lacks. Give "
-            "it with --adapter-soa (adapter_soa= in Python), or use a bias-shift model."
+            "it with --adapter-soa (adapter_soa= in Python), or use describe."
         )
-    if fixed := [name for name in model.varying if model.parameter(name).fixed is not None]:
+    if fixed := [name for name in model.varying if name in model.fixed]:
         raise InputError(
             f"{fixed[0]} cannot both be fixed and differ by condition in {model.name}."
         )
@@ -154,75 +217,94 @@ def _check(model: Model, data: Data) -> None:
         )
 
 
-def _merged(blocks: Sequence[Block]) -> Block:
-    """Blocks with the same parameters and no shift are one block to the likelihood."""
+def _merged(slots: Sequence[Slot]) -> Slot:
+    """Blocks of a steady person with the same curve are one block to the likelihood."""
+    blocks = [slot.block for slot in slots]
+    if len(blocks) == 1:
+        return slots[0]
     cells = np.concatenate([np.stack([b.task, b.soa], axis=1) for b in blocks])
     unique, index = np.unique(cells, axis=0, return_inverse=True)
     counts = np.zeros((len(unique), 3), int)
     np.add.at(counts, index, np.concatenate([b.counts for b in blocks]))
-    return replace(blocks[0], task=unique[:, 0].astype(int), soa=unique[:, 1], counts=counts)
+    block = replace(blocks[0], task=unique[:, 0].astype(int), soa=unique[:, 1], counts=counts)
+    return slots[0]._replace(block=block)
+
+
+def _by_shift(slots: list[Slot], shifted: np.ndarray) -> tuple[tuple[Cells, ...], np.ndarray]:
+    """A steady person's blocks without a shift and with one, and each block's place."""
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    for i in np.flatnonzero(~shifted):
+        block = slots[i].block
+        alike.setdefault((slots[i].set, i if block.phase == "post" else None), []).append(i)
+    still = [_merged([slots[i] for i in members]) for members in alike.values()]
+    groups = tuple(
+        Cells.pack({(i,): slot for i, slot in enumerate(group)}, (block_bucket(len(group)),))
+        for group in (still, [slots[i] for i in np.flatnonzero(shifted)])
+    )
+    places = len(groups[0].set) + np.cumsum(shifted) - 1
+    for place, members in enumerate(alike.values()):
+        places[members] = place
+    return groups, places
+
+
+def _by_session(slots: list[Slot]) -> tuple[tuple[Cells, ...], np.ndarray]:
+    """A varying person's blocks as (place in the session, session), and each block's place."""
+    sessions: dict[str, list[int]] = {}
+    for i, slot in enumerate(slots):
+        sessions.setdefault(slot.block.session, []).append(i)
+    at = {i: (k, j) for j, own in enumerate(sessions.values()) for k, i in enumerate(own)}
+    shape = (max(map(len, sessions.values())), block_bucket(len(sessions)))
+    places = np.array([np.ravel_multi_index(at[i], shape) for i in range(len(slots))])
+    return (Cells.pack({at[i]: slot for i, slot in enumerate(slots)}, shape),), places
+
+
+def layout(model: Model, data: Data) -> Layout:
+    """Lay `model` over `data`, or say why it cannot be."""
+    if not isinstance(data, Data):
+        raise InputError(
+            "Give one participant's data, such as read_trials(path)['1']. To fit a whole study, "
+            "use compare(study, model)."
+        )
+    return _layout(model, data)
 
 
 @lru_cache(maxsize=64)
-def layout(model: Model, data: Data) -> Layout:
-    """Lay `model` over `data`, or say why it cannot be."""
+def _layout(model: Model, data: Data) -> Layout:
     _check(model, data)
-    has_order = "order" in data.tasks
-    baselines = {block.condition for block in data.blocks if block.phase == "pre"}
+    sources = _Sources(model, data)
     sets: dict[Stage, dict[_Set, int]] = {"tests": {}, "exposure": {}}
 
     def set_of(block: Block, stage: Stage) -> int:
-        sources = {
-            k: _source(model, v, block, stage, has_order, baselines)
-            for k, v in model.sources.items()
-        }
-        if model.per_session == "widening":
-            sources["adapter_soa"] = float(block.adapter_soa) if block.phase == "post" else 0.0
-        return sets[stage].setdefault(tuple(sources.items()), len(sets[stage]))
+        return sets[stage].setdefault(sources(block, stage), len(sets[stage]))
 
-    test_sets = [set_of(block, "tests") for block in data.blocks]
-    exposed = [i for i, b in enumerate(data.blocks) if model.update and b.phase == "post"]
-    rows = dict(zip(exposed, range(len(exposed)), strict=True))
-    shifted = [data.blocks[i] for i in exposed]
-    exposure_sets = [set_of(block, "exposure") for block in shifted]
-    still: dict[int, list[Block]] = {}
-    for i, block in enumerate(data.blocks):
-        if i not in rows:
-            still.setdefault(test_sets[i], []).append(block)
+    shifted = np.array([bool(model.update) and block.phase == "post" for block in data.blocks])
+    rows = np.where(shifted, np.cumsum(shifted) - 1, -1)
+    slots = [Slot(b, set_of(b, "tests"), max(row, 0)) for b, row in zip(data.blocks, rows, strict=True)]
+    after = [data.blocks[i] for i in np.flatnonzero(shifted)]
+    exposures = Exposures.pack(
+        [block.adapter_soa for block in after],
+        [block.exposure_trials for block in after],
+        [set_of(block, "exposure") for block in after],
+    )
 
     used = dict.fromkeys(s for stage in sets.values() for one in stage for _, s in one)
     order = [parameter.name for parameter in model.parameters]
     labels = (source for source in used if isinstance(source, str))
-    names = sorted(labels, key=lambda s: (order.index(model.parameter(s).name), "[" in s))
+    names = sorted(labels, key=lambda label: (order.index(name_of(label)), label not in order))
     constants = [source for source in used if not isinstance(source, str)]
-    width = bucket(len(names), 10)
-    place: dict[Source, int] = {name: i for i, name in enumerate(names)}
-    place |= {constant: width + i for i, constant in enumerate(constants)}
-
-    read = tuple(sorted(dict(next(iter(sets["tests"])))))
+    pool: Any = padded(np.array(constants, float), bucket(len(order) + 2, 20))
+    place: dict[Source, int] = {constant: i for i, constant in enumerate(constants)}
+    place |= {name: len(pool) + i for i, name in enumerate(names)}
+    read = tuple(sorted(model.sources))
 
     def indices(stage: Stage) -> Any:
         found = [dict(one) for one in sets[stage]]
         found += found[:1] * (block_bucket(len(found)) - len(found))
         return np.array([[place[one[name]] for one in found] for name in read], int)
 
-    pool: Any = padded(np.array(constants, float), bucket(len(constants), 20))
-    packed = Packed(
-        Wiring(pool, indices("tests"), indices("exposure"), read),
-        Cells.pack([_merged(blocks) for blocks in still.values()], list(still)),
-        Cells.pack(shifted, [test_sets[i] for i in exposed]),
-        Exposures.pack(
-            [b.adapter_soa for b in shifted], [b.exposure_trials for b in shifted], exposure_sets
-        ),
-    )
-    return Layout(
-        model,
-        data,
-        tuple(names),
-        width,
-        tuple(test_sets),
-        tuple(dict(one) for one in sets["tests"]),
-        tuple(rows.get(i, -1) for i in range(len(data.blocks))),
-        packed,
-        packed.still.saturated() + packed.shifted.saturated(),
-    )
+    varies = model.observer.varies
+    tests, places = _by_session(slots) if varies else _by_shift(slots, shifted)
+    wiring = Wiring(pool, indices("tests"), indices("exposure"), read)
+    packed = Packed(wiring, tests, exposures, Outline.of(tests[0]) if varies else None)
+    by_set = [dict(one) for one in sets["tests"]]
+    return Layout(model, data, tuple(names), tuple(by_set[s.set] for s in slots), places, rows, packed)

@@ -1,30 +1,25 @@
-"""A model: an update rule, a form of noise, and a table of parameters."""
+"""A model: a way to adapt, a form of noise, and a table of parameters."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from _inference import prior
 from _multisensory.errors import InputError
-from jaxrecal._likelihood import prior
-from jaxrecal._likelihood.parameters import (
-    BIAS,
-    CRITERION,
-    GUESS,
-    LAPSE,
-    NOISE_PARAMETERS,
-    WIDE,
-    Bounds,
-    Parameter,
-)
+from jaxrecal._likelihood import parameters as table
+from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, WIDE, Bounds, Parameter, name_of
+from jaxrecal._likelihood.tracing import names_read
 from jaxrecal._observer.noise import EXPONENTIAL, GAUSSIAN
-from jaxrecal._observer.responses import Observer, Percept
+from jaxrecal._observer.observer import Observer
+from jaxrecal._observer.responses import Answers, Bounded, Curve, Given, Percept
 from jaxrecal._observer.rules import Rule
+from jaxrecal._observer.variation import VARIATION
+from jaxrecal._observer.widening import Push, not_at_all
 
 Stage = Literal["exposure", "tests"]
 DURING = ("exposure", "tests", "both")
@@ -37,16 +32,23 @@ class Model:
     Attributes:
         name: Its label in tables and figures.
         update: A function or `Rule` such that each exposure trial does `shift += learning_rate *
-            update`. `None` makes a descriptive model.
-        parameters: The rule's parameters, `learning_rate` among them. `bias`, the noise's,
-            `criterion`, `lapse` and `guess` are added with the paper's priors, unless given here.
-            `guess` is fitted only where there are order trials.
+            update`. `None` for a model with no shift.
+        parameters: Its own parameters, with `learning_rate` if there is a rule. `bias`, the
+            noise's, `criterion`, `lapse`, `guess` and those of the variation between sessions are
+            added with the default priors, unless given here. `guess` is fitted only where there
+            are order trials.
         noise: `specific` (`tau_a`, `tau_v`), `independent` (one `tau`, which rules read as both),
             or in a descriptive model `gaussian` (`sigma`).
         percept: `percept(measurement, p)`, rising, is compared with the criterion in place of the
             measurement.
-        family: Groups models in `select_models`; by default the name.
-        per_session: In a descriptive model, `bias` or `widening`: free in each post-test.
+        answers: In place of a rule and a noise: `answers(p, adapter_soa, soa)` gives the chances
+            of auditory first, simultaneous and visual first, before lapses. `p["exposed"]` is 1
+            after an exposure, and otherwise 0.
+        push: In a built-in model, how a decision bound moves outward after exposure.
+        family: Groups models in a comparison; by default the name.
+        steady: The person is the same in every session, as in the paper.
+        per_session: In a descriptive model, `bias` or `widening` is free in each post-test, or
+            `all` parameters are in each block.
         varying: The parameters that differ by condition, and when. See `by_condition`.
     """
 
@@ -56,57 +58,89 @@ class Model:
     _: KW_ONLY
     noise: str = "specific"
     percept: Percept | None = None
+    answers: Answers | None = None
+    push: Push | None = None
     family: str = ""
+    steady: bool = False
     per_session: str | None = None
     varying: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        forms = [form for form in NOISE_PARAMETERS if form != "gaussian" or self.update is None]
+        forms = [form for form in table.NOISE_PARAMETERS if form != "gaussian" or self.descriptive]
         if self.noise not in forms:
             raise InputError(f"noise must be one of {', '.join(forms)}, not {self.noise!r}.")
         if not all(isinstance(parameter, Parameter) for parameter in self.parameters):
             raise InputError("parameters is a list of jaxrecal.Parameter(name, bounds).")
-        shared = (BIAS, *NOISE_PARAMETERS[self.noise], CRITERION, LAPSE)
-        table = {parameter.name: parameter for parameter in (*shared, *self.parameters)}
-        table.setdefault("guess", GUESS)
-        if self.update is not None and "learning_rate" not in table:
+        if self.answers and (self.update or self.percept):
+            raise InputError(f"{self.name} has answers=, so it takes no update rule or percept.")
+        noise = () if self.answers else table.NOISE_PARAMETERS[self.noise]
+        rows = {
+            p.name: p for p in (table.BIAS, *noise, table.CRITERION, table.LAPSE, *self.parameters)
+        }
+        for parameter in (table.GUESS, *table.VARIATION_PARAMETERS):
+            rows.setdefault(parameter.name, parameter)
+        if self.update is not None and "learning_rate" not in rows:
             raise InputError(f"{self.name} needs a Parameter named learning_rate.")
-        object.__setattr__(self, "parameters", tuple(table.values()))
+        absent = VARIATION if self.steady or self.descriptive else ()
+        object.__setattr__(self, "parameters", tuple(rows[k] for k in rows if k not in absent))
         object.__setattr__(self, "family", self.family or self.name)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, free: {', '.join(self.names)})"
 
     @property
+    def descriptive(self) -> bool:
+        """Whether it measures what changed, with no account of why."""
+        return bool(self.per_session) or not (self.update or self.answers or self.push)
+
+    @property
+    def needs_adapter(self) -> bool:
+        """Whether what it predicts depends on the adapter SOA."""
+        return bool(self.update or self.answers) or self.push not in (None, not_at_all)
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The free parameters, before the data add `guess` or split any by condition."""
-        return tuple(p.name for p in self.parameters if p.fixed is None and p.name != "guess")
+        idle = {"guess"} | ({"sd_noise"} - self.reads["tests"] if self.answers else set())
+        return tuple(p.name for p in self.parameters if p.fixed is None and p.name not in idle)
+
+    @cached_property
+    def fixed(self) -> dict[str, float]:
+        """The fixed parameters' values."""
+        return {p.name: p.fixed for p in self.parameters if p.fixed is not None}
 
     def parameter(self, label: str) -> Parameter:
         """The table's row for a name, or for a label such as `bias[attended]`."""
+        name = name_of(label)
         for parameter in self.parameters:
-            if parameter.name == str(label).partition("[")[0]:
+            if parameter.name == name:
                 return parameter
         known = ", ".join(parameter.name for parameter in self.parameters)
         raise InputError(f"{self.name} has no parameter {label!r}. It has {known}.")
 
-    def prior_bounds(self, labels: Sequence[str]) -> np.ndarray:
-        """The four prior bounds of each label, as rows."""
-        return np.array([self.parameter(label).bounds for label in labels]).reshape(-1, 4)
+    def prior_bounds(
+        self, labels: Sequence[str], exposure_trials: float = USUAL_EXPOSURE
+    ) -> np.ndarray:
+        """The four prior bounds of each label, as rows, for exposures of this median length."""
+        return np.array([self.parameter(k).prior(exposure_trials) for k in labels]).reshape(-1, 4)
 
     def with_priors(self, **bounds: Bounds) -> Self:
         """This model with other priors, each as four bounds. A fixed parameter becomes free."""
-        return self._edited({name: {"bounds": b, "fixed": None} for name, b in bounds.items()})
+        return self._with(
+            replace(self.parameter(name).with_prior(own), fixed=None) for name, own in bounds.items()
+        )
 
     def fix(self, **values: float) -> Self:
         """This model with some parameters fixed."""
-        return self._edited({name: {"fixed": value} for name, value in values.items()})
+        return self._with(replace(self.parameter(name), fixed=x) for name, x in values.items())
 
     def wide(self) -> Self:
-        """This model with priors for children, older adults and patients."""
-        return self._edited(
-            {p.name: {"bounds": WIDE[p.name]} for p in self.parameters if p.name in WIDE}
-        )
+        """This model with the wide priors, which are the default but after `paper`."""
+        return self._with(p.with_prior(WIDE[p.name]) for p in self.parameters if p.name in WIDE)
+
+    def paper(self) -> Self:
+        """The published set-up: a fixed person, and the authors' priors where you set none."""
+        return self._steady._with(p.paper() for p in self._steady.parameters)
 
     def named(self, name: str) -> Self:
         """This model under another label, to compete with its original."""
@@ -134,9 +168,22 @@ class Model:
         label = self.name + "".join(f"+{name}@{during}" for name in names)
         return replace(self, name=label, varying={**self.varying, **dict.fromkeys(names, during)})
 
-    def _edited(self, edits: Mapping[str, Mapping[str, Any]]) -> Self:
-        rows = [replace(self.parameter(name), **edit) for name, edit in edits.items()]
+    def _with(self, rows: Iterable[Parameter]) -> Self:
         return replace(self, parameters=(*self.parameters, *rows))
+
+    @cached_property
+    def _steady(self) -> Self:
+        varying = {name: when for name, when in self.varying.items() if name not in VARIATION}
+        return replace(self, steady=True, varying=varying) if self._varies else self
+
+    @property
+    def _varies(self) -> bool:
+        return not (self.steady or self.descriptive)
+
+    def given(self, labels: Iterable[str]) -> Self:
+        """The model that parameters with these labels describe: steady if they name no variation."""
+        named = any(name_of(label) in VARIATION for label in labels)
+        return self if named or any(map(self.fixed.get, VARIATION)) else self._steady
 
     def log_prior(self, params: Mapping[str, Any]) -> Array:
         """The log prior density of the given parameters (scalars or a batch). Pure JAX."""
@@ -172,67 +219,24 @@ class Model:
     def observer(self) -> Observer:
         """What the kernels compile. Models that differ only in their tables share it."""
         rule = self.update if isinstance(self.update, Rule | None) else Rule(self.update)
-        noise = GAUSSIAN if self.noise == "gaussian" else EXPONENTIAL
-        return Observer(noise, rule, self.percept, self.per_session == "widening")
+        curve: Curve = Bounded(GAUSSIAN if self.noise == "gaussian" else EXPONENTIAL)
+        if self.answers:
+            others = ("lapse", "guess", *VARIATION)
+            curve = Given(self.answers, tuple(k for k in self.sources if k not in others))
+        varies = self._varies and any(self.fixed.get(name) != 0 for name in VARIATION)
+        return Observer(curve, rule, self.percept, self.push, varies)
 
     @cached_property
     def sources(self) -> dict[str, str]:
         """For each name that the kernels read, the parameter that supplies it."""
         names = {p.name: p.name for p in self.parameters}
-        if self.noise == "independent":
+        if self.noise == "independent" and not self.answers:
             names["tau_a"] = names["tau_v"] = names.pop("tau")
         return names
 
     @cached_property
     def reads(self) -> dict[Stage, frozenset[str]]:
         """The parameters that each stage of the experiment depends on, found by tracing."""
-        observer = self.observer
-        tests = {"bias", "criterion", "lapse", "guess", *observer.noise.names}
-        tests |= {self.per_session} if self.per_session else set()
-        exposure: set[str] = set()
-        if observer.percept is not None:
-            tests |= self._trace(observer.percept)
-        if (rule := observer.rule) is not None:
-            exposure = {"bias", "learning_rate", *observer.noise.names}
-            exposure |= self._trace(lambda m, p: rule(m, m[0], p))
-        if unused := set(self.sources) - tests - exposure:
-            raise InputError(f"Nothing in {self.name} reads {', '.join(sorted(unused))}.")
-        supplied = partial(map, self.sources.__getitem__)
-        return {"exposure": frozenset(supplied(exposure)), "tests": frozenset(supplied(tests))}
-
-    def _trace(self, function: Callable[[Array, Any], Array]) -> set[str]:
-        seen: set[str] = set()
-        try:
-            jax.eval_shape(
-                lambda m: function(m, _Watched(dict.fromkeys(self.sources, m[0]), seen)),
-                jax.ShapeDtypeStruct((2,), np.float32),
-            )
-        except KeyError as error:
-            known = ", ".join(self.sources)
-            raise InputError(f"{self.name} reads {error}, but has only {known}.") from error
-        except (TypeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"The rule of {self.name} must be update(measurement, p) or update(measurement, "
-                "shift, p), written with jax.numpy (jnp.where in place of if). It raised: "
-                + str(error).partition("\n")[0]
-            ) from error
-        return seen
-
-
-@dataclass
-class _Watched(Mapping[str, Array]):
-    """Parameter values that note which of them are read."""
-
-    content: dict[str, Array]
-    seen: set[str]
-
-    def __getitem__(self, name: str) -> Array:
-        value = self.content[name]
-        self.seen.add(name)
-        return value
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.content)
-
-    def __len__(self) -> int:
-        return len(self.content)
+        stages = names_read(self.name, self.observer, tuple(self.sources))
+        tests, exposure = (frozenset(self.sources[name] for name in stage) for stage in stages)
+        return {"exposure": exposure, "tests": tests}

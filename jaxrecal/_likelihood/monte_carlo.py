@@ -15,7 +15,6 @@ from jaxrecal._likelihood.quadrature import reach
 from jaxrecal._observer.noise import Values, noise_quantile
 from jaxrecal._observer.rules import Rule
 
-RUNS = 1000
 # Noise is drawn for this many trials at a time, so memory does not grow with the exposure.
 _CHUNK = 250
 _TABLE_SIZE = 8192
@@ -130,6 +129,19 @@ def final_shifts(
     if exposures.longest == _CHUNK:
         return shifts
     return jax.lax.scan(later, shifts, jnp.arange(_CHUNK, exposures.longest, _CHUNK, jnp.int32))[0]
+
+
+@partial(jax.jit, static_argnums=0)
+def one_run_each(
+    rule: Rule, exposures: Exposures, values: Values, streams: Array, key: Array
+) -> Float[Array, " block"]:
+    """The shift after one run of each exposure. Those with the same stream meet the same noise."""
+
+    def one(exposure: Exposures, key: Array) -> Array:
+        alone = jax.tree.map(lambda x: x[None], exposure)
+        return final_shifts(rule, 1, False, alone, values, draws_from_key(key, 1, 1))[0, 0]
+
+    return jax.vmap(one)(exposures, jax.random.split(key, len(streams))[streams])
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))

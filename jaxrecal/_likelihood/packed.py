@@ -1,6 +1,6 @@
 """The padded arrays that the kernels take. Data are arguments, so they cause no compilation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -36,11 +36,6 @@ def padded(values: Any, size: int) -> np.ndarray:
     return np.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
 
 
-def as_precision(tree: Tree, dtype: Any, put: Callable[[Any], Any] = jax.device_put) -> Tree:
-    """A tree of NumPy arrays on the device, with its floats in `dtype`."""
-    return put(jax.tree.map(lambda x: x.astype(dtype if x.dtype.kind == "f" else np.int32), tree))
-
-
 def in_float32(tree: Tree) -> Tree:
     """The tree with its floats in single precision."""
     return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
@@ -51,37 +46,84 @@ def of_sets(tree: Tree, sets: Array) -> Tree:
     return jax.tree.map(lambda x: x if x.shape[-2] == 1 else x[..., sets, :], tree)
 
 
-class Cells(NamedTuple):
-    """Test blocks. `set` is the parameter set in force, and padding has no counts.
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Stacked:
+    """Named values in one array, since XLA compiles and launches a loop for each that it returns."""
 
-    `scale` is one over the observed proportion. The kernels sum `count * log(P * scale)`, whose
-    terms nearly cancel at a fit, so that float32 keeps its digits however many trials there are.
-    """
-
-    set: Int[Array, " block"]
-    task: Int[Array, "block cell"]
-    soa: Float[Array, "block cell"]
-    counts: Float[Array, "block 3 cell"]
-    scale: Float[Array, "block 3 cell"]
+    array: Float[Array, "name ..."]
+    names: tuple[str, ...] = field(metadata={"static": True})
 
     @classmethod
-    def pack(cls, blocks: Sequence[Block], sets: Sequence[int]) -> Self:
-        """Pad blocks to a size that depends on these blocks alone."""
-        rows = block_bucket(len(blocks))
-        width = bucket(max((len(block.soa) for block in blocks), default=0), 16)
-        if rows * width > _MOST_PADDED_CELLS:
+    def of(cls, values: Mapping[str, Array], names: Sequence[str]) -> Self:
+        """Some of the values, broadcast to one shape."""
+        return cls(jnp.stack(jnp.broadcast_arrays(*(values[k] for k in names))), tuple(names))
+
+    def named(self) -> dict[str, Array]:
+        """The values by name."""
+        return dict(zip(self.names, self.array, strict=True))
+
+
+class Slot(NamedTuple):
+    """A block, with the parameter set that is in force and its row among the exposures."""
+
+    block: Block
+    set: int
+    exposure: int
+
+
+class Cells(NamedTuple):
+    """Test blocks, along one axis or as (place in the session, session). Padding is all zeros.
+
+    `post` marks post-tests, and `exposed` those with some exposure. `scale` is one over the
+    observed proportion. The kernels sum `count * log(P * scale)`, whose terms nearly cancel at a
+    fit, so that float32 keeps its digits however many trials there are.
+    """
+
+    set: Int[Array, "*block"]
+    exposure: Int[Array, "*block"]
+    adapter_soa: Float[Array, "*block"]
+    post: Float[Array, "*block"]
+    exposed: Float[Array, "*block"]
+    task: Int[Array, "*block cell"]
+    soa: Float[Array, "*block cell"]
+    counts: Float[Array, "3 *block cell"]
+    scale: Float[Array, "3 *block cell"]
+
+    @classmethod
+    def pack(cls, slots: Mapping[tuple[int, ...], Slot], shape: tuple[int, ...]) -> Self:
+        """Put each block at its index. The padded size depends on these blocks alone."""
+        width = bucket(max((len(slot.block.soa) for slot in slots.values()), default=0), 16)
+        if np.prod(shape) * width > _MOST_PADDED_CELLS:
             raise InputError(
-                f"{len(blocks)} test blocks of up to {width:,} distinct SOAs are too many to hold. "
+                f"{len(slots)} test blocks of up to {width:,} distinct SOAs are too many to hold. "
                 "Round the SOAs, to 1 ms for instance."
             )
-        task, soa = np.zeros((rows, width), int), np.zeros((rows, width))
-        counts = np.zeros((rows, 3, width))
-        for i, block in enumerate(blocks):
-            n = len(block.soa)
-            task[i, :n], soa[i, :n], counts[i, :, :n] = block.task, block.soa, block.counts.T
-        scale = np.where(counts > 0, counts.sum(1, keepdims=True) / np.maximum(counts, 1), 1)
-        arrays: Any = (padded(np.array(sets, int), rows), task, soa, counts, scale)
+        indices, heads = np.zeros((*shape, 2), int), np.zeros((*shape, 3))
+        task, soa = np.zeros((*shape, width), int), np.zeros((*shape, width))
+        counts = np.zeros((*shape, width, 3))
+        for at, (block, *links) in slots.items():
+            indices[at] = links
+            n, post = len(block.soa), block.phase == "post"
+            heads[at] = post * np.nan_to_num(block.adapter_soa), post, block.exposure_trials > 0
+            task[at][:n], soa[at][:n], counts[at][:n] = block.task, block.soa, block.counts
+        scale = np.where(counts > 0, counts.sum(-1, keepdims=True) / np.maximum(counts, 1), 1)
+        sets, flags, counts, scale = (np.moveaxis(x, -1, 0) for x in (indices, heads, counts, scale))
+        arrays: Any = (*sets, *flags, task, soa, counts, scale)
         return cls(*arrays)
+
+    def heads(self) -> dict[str, Array]:
+        """What a curve may read about each block, with an axis for the batch."""
+        return {name: getattr(self, name)[..., None] for name in ("adapter_soa", "post", "exposed")}
+
+    def log_terms(self, probabilities: Sequence[Array], blocks: tuple[Any, ...] = (...,)) -> Array:
+        """Each cell's relative log likelihood. `blocks` indexes the axes in front of the cells'."""
+        at = (*blocks, slice(None), None)
+        first, second, third = (
+            counts[at] * jnp.log(jnp.maximum(probability * scale[at], 1e-30))
+            for counts, probability, scale in zip(self.counts, probabilities, self.scale, strict=True)
+        )
+        return first + second + third
 
     def saturated(self) -> float:
         """The log likelihood of the observed proportions themselves."""

@@ -1,31 +1,56 @@
 """The causal-inference percept, in closed form."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from jax import Array
 
 from jaxrecal._observer.noise import Values
 
-# erfcx(y) = exp(y^2) erfc(y) is t * polynomial(2t - 1) with t = 3/(3 + y). Unlike the library's
-# erfc it needs no exponential and no branch, which is most of the percept's cost.
-_ERFCX = np.polynomial.chebyshev.cheb2poly(
-    np.polynomial.chebyshev.chebinterpolate(
-        lambda x: scipy.special.erfcx(6 / (x + 1) - 3) * 2 / (x + 1), 13
-    )
-).tolist()
 # Beyond this log odds the weight is 0 or 1 to rounding, and float32 gradients would overflow.
 _MAX_LOG_ODDS = 35.0
 
 
+def _exact_erfcx(y: float) -> float:
+    """In plain Python, which spares every process the import of SciPy."""
+    if y < 20:
+        return math.exp(y * y) * math.erfc(y)
+    series = sum(math.prod(range(1, 2 * k, 2)) / (-2 * y * y) ** k for k in range(8))
+    return series / (y * math.sqrt(math.pi))
+
+
+# erfcx(y) = exp(y^2) erfc(y) is a polynomial in x = 6/(3 + y) - 1, times (x + 1)/2. Unlike the
+# library's erfc it needs no exponential and no branch, which is most of the percept's cost.
+_ERFCX = np.polynomial.chebyshev.cheb2poly(
+    np.polynomial.chebyshev.chebinterpolate(
+        np.vectorize(lambda x: _exact_erfcx(6 / (x + 1) - 3) * 2 / (x + 1)), 13
+    )
+)
+
+
+def _horner(coefficients: np.ndarray, x: Array) -> Array:
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1].tolist():
+        total = total * x + coefficient
+    return total
+
+
+@jax.custom_jvp
+def _polynomial(x: Array) -> Array:
+    return _horner(_ERFCX, x)
+
+
+# Differentiating Horner's scheme would keep each of its partial sums.
+_polynomial.defjvps(lambda dx, _, x: dx * _horner(np.polynomial.polynomial.polyder(_ERFCX), x))
+
+
+@jax.jit
 def _erfcx(y: Array) -> Array:
     """The scaled complementary error function for `y >= 0`, to about 1e-9 relative."""
     t = 3 / (3 + y)
-    x = 2 * t - 1
-    total = jnp.full_like(y, _ERFCX[-1])
-    for coefficient in _ERFCX[-2::-1]:
-        total = total * x + coefficient
-    return total * t
+    return _polynomial(2 * t - 1) * t
 
 
 def _one_cause(m: Array, sigma: Array, p: Values) -> tuple[Array, Array, Array]:

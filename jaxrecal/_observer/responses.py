@@ -1,7 +1,8 @@
-"""From a measurement to an answer: decision bounds and response probabilities."""
+"""From a stimulus to an answer: decision bounds, psychometric curves, lapses and tasks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,99 +10,142 @@ import numpy as np
 from jax import Array
 
 from jaxrecal._data.records import TASKS
-from jaxrecal._observer.noise import Noise, Values
-from jaxrecal._observer.rules import Rule
+from jaxrecal._observer.noise import Noise, Values, noise_density
+from jaxrecal._observer.variation import State
 
 Percept = Callable[[Array, Values], Array]
+Three = tuple[Array, Array, Array]
+Answers = Callable[[Values, Array, Array], Three]
+"""`answers(p, adapter_soa, soa)`: auditory first, simultaneous and visual first, before lapses."""
 
 # Stands for a bound that the percept never reaches. No measurement comes near it.
 NEVER = 1e5
 _BISECTIONS = 18
 
 
-@dataclass(frozen=True)
-class Observer:
-    """The part of a model that is compiled: everything but its parameters' values and priors.
-
-    Attributes:
-        noise: The measurement noise.
-        rule: The update during exposure; `None` in a descriptive model.
-        percept: What is compared with the criterion; `None` for the measurement itself.
-        widens: The bound beyond which the adapter is expected moves outward by `widening`.
-    """
-
-    noise: Noise
-    rule: Rule | None
-    percept: Percept | None
-    widens: bool
-
-    @property
-    def in_tests(self) -> "Observer":
-        """Without the rule, so that models that answer alike share what is compiled for that."""
-        return replace(self, rule=None)
-
-
 def rising_root(f: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """The root of a rising elementwise function, by bisection and a last linear interpolation."""
 
-    def halve(i: Array, start: Array) -> Array:
-        middle = start + (high - low) * jnp.exp2(-i.astype(start.dtype))
-        return jnp.where(f(middle) > 0, start, middle)
+    def halve(state: Array, share: Array) -> tuple[Array, None]:
+        start, before, after = state
+        middle = start + (high - low) * share
+        value = f(middle)
+        kept = (jnp.stack([start, before, value]), jnp.stack([middle, value, after]))
+        return jnp.where(value[None] > 0, *kept), None
 
-    start = jax.lax.fori_loop(np.int32(1), np.int32(_BISECTIONS + 1), halve, low)
-    width = (high - low) / 2**_BISECTIONS
-    before, after = jax.vmap(lambda side: f(start + side * width))(np.arange(2, dtype=low.dtype))
-    return start + width * jnp.clip(-before / jnp.maximum(after - before, 1e-30), 0, 1)
+    shares = 0.5 ** np.arange(1, _BISECTIONS + 1, dtype=low.dtype)
+    # An end that is never tried keeps a value of zero, which puts the root on it.
+    start, before, after = jax.lax.scan(halve, jnp.stack([low, 0 * low, 0 * low]), shares)[0]
+    return start + (high - low) * shares[-1] * -before / jnp.maximum(after - before, 1e-30)
 
 
-def _percept_bounds(percept: Percept, p: Values) -> tuple[Array, Array]:
-    sides = jnp.array([-1, 1], p["criterion"].dtype)
-    top = jnp.full_like(sides, jnp.log1p(2 * NEVER))
+def decision_bounds(percept: Percept | None, p: Values) -> tuple[Array, Array]:
+    """The measurements `lo < hi` between which the answer is "simultaneous"."""
+    criterion = p["criterion"]
+    if percept is None:
+        return -criterion, criterion
+    sides = np.array([-1, 1], criterion.dtype).reshape(2, *[1] * criterion.ndim)
 
     def gap(log_size: Array) -> Array:
-        return sides * percept(sides * jnp.expm1(log_size), p) - p["criterion"]
+        return sides * percept(sides * jnp.expm1(log_size), p) - criterion
 
     def tangent(linear: Callable[[Array], Array], y: Array) -> Array:
         return y / jnp.maximum(linear(jnp.ones_like(y)), 1e-7)
 
+    top = jnp.full((2, *criterion.shape), np.log1p(2 * NEVER), criterion.dtype)
     root = jax.lax.custom_root(gap, top, lambda f, x: rising_root(f, 0 * x, x), tangent)
     lo, hi = sides * jnp.minimum(jnp.expm1(root), NEVER)
     return lo, hi
 
 
-def decision_bounds(observer: Observer, p: Values) -> tuple[Array, Array]:
-    """The measurements `lo < hi` between which the answer is "simultaneous"."""
-    if observer.percept is not None:
-        return _percept_bounds(observer.percept, p)
-    lo, hi = -p["criterion"], p["criterion"]
-    if observer.widens:
-        expected = p["adapter_soa"] + p["bias"] + observer.noise.mean(p)
-        lo -= jnp.where(expected < lo, p["widening"], 0)
-        hi += jnp.where(expected > hi, p["widening"], 0)
-    return lo, hi
+class Slope(NamedTuple):
+    """The derivative of a chance in each part of a block's state, as `size * parts`."""
+
+    size: Any
+    parts: State
 
 
-def response_probabilities(
-    noise: Noise, soa: Array, task: Array, p: Values
-) -> tuple[Array, Array, Array]:
-    """The probabilities of a cell's three count columns, at an SOA that includes any shift.
+@dataclass(frozen=True)
+class Bounded:
+    """The curve of a noisy measurement that is compared with two bounds, `lo` and `hi`.
 
-    `p` holds the noise's parameters, `bias`, `lapse`, `guess` and the bounds `lo` and `hi`.
+    `push` moves the bound on its side outward.
     """
-    to_lo, to_hi = p["lo"] - p["bias"] - soa, p["hi"] - p["bias"] - soa
-    tail_lo, tail_hi = noise.tail(to_lo, p), noise.tail(to_hi, p)
-    below = jnp.where(to_lo > 0, 1 - tail_lo, tail_lo)
-    above = jnp.where(to_hi > 0, tail_hi, 1 - tail_hi)
-    between = jnp.where(
-        to_lo > 0, tail_lo - tail_hi, jnp.where(to_hi > 0, 1 - tail_hi, tail_hi) - tail_lo
-    )
+
+    noise: Noise
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The values that it reads."""
+        return ("bias", *self.noise.names, "lo", "hi", "push")
+
+    def _in_state(self, soa: Array, p: Values, state: State | None) -> tuple[Array, Array, Values]:
+        """The errors that would put the measurement on each bound, and the block's values."""
+        origin = p["bias"]
+        if state:
+            origin, window, noise = origin + state.offset, *map(jnp.exp, state[1:])
+            factors = {"lo": window, "hi": window} | dict.fromkeys(self.noise.names, noise)
+            p = {**p, **{name: p[name] * factor for name, factor in factors.items()}}
+        lo, hi = p["lo"] + jnp.minimum(p["push"], 0), p["hi"] + jnp.maximum(p["push"], 0)
+        return lo - origin - soa, hi - origin - soa, p
+
+    def __call__(self, soa: Array, p: Values, state: State | None = None) -> Three:
+        to_lo, to_hi, p = self._in_state(soa, p, state)
+        tail_lo, tail_hi = self.noise.tail(to_lo, p), self.noise.tail(to_hi, p)
+        below = jnp.where(to_lo > 0, 1 - tail_lo, tail_lo)
+        above = jnp.where(to_hi > 0, tail_hi, 1 - tail_hi)
+        between = jnp.where(
+            to_lo > 0, tail_lo - tail_hi, jnp.where(to_hi > 0, 1 - tail_hi, tail_hi) - tail_lo
+        )
+        return below, between, above
+
+    def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
+        """Those of the first and the last answer, for exponential noise."""
+        to_lo, to_hi, p = self._in_state(soa, p, state)
+        return (
+            Slope(-noise_density(to_lo, p), State(1, -p["lo"], to_lo)),
+            Slope(noise_density(to_hi, p), State(1, -p["hi"], to_hi)),
+        )
+
+
+@dataclass(frozen=True)
+class Given:
+    """A curve that is a model's own function of these parameters."""
+
+    answers: Answers
+    names: tuple[str, ...]
+
+    def __call__(self, soa: Array, p: Values, state: State | None = None) -> Three:
+        offset, log_window, log_noise = state or (0 * p["criterion"],) * 3
+        criterion = p["criterion"] * jnp.exp(log_window)
+        p = {**p, "criterion": criterion, "noise_factor": jnp.exp(log_noise)}
+        soa = jnp.broadcast_arrays(soa + offset, *p.values())[0]
+        below, between, above = self.answers(p, p["adapter_soa"], soa)
+        return below, between, above
+
+    def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
+        """Those of the first and the last answer."""
+        _, linear = jax.linearize(lambda *parts: self(soa, p, State(*parts)), *state)
+        found = [
+            linear(*(jnp.full_like(x, i == k) for i, x in enumerate(state))) for k in range(3)
+        ]
+        below, _, above = (Slope(1, State(*parts)) for parts in zip(*found, strict=True))
+        return below, above
+
+
+Curve = Bounded | Given
+
+
+def as_columns(answers: Three, task: Any, p: Values) -> Three:
+    """The probabilities of a cell's three count columns, in its task and with lapses."""
+    below, between, above = answers
     order, simultaneity = task == TASKS.index("order"), task == TASKS.index("simultaneity")
     floor = p["lapse"] * jnp.where(order | simultaneity, 1 / 2, 1 / 3)
-    guessed = jnp.where(order, between, 0)
-    first = below + jnp.where(simultaneity, above, (1 - p["guess"]) * guessed)
+    guessed = p["guess"] * between
+    first = below + jnp.where(simultaneity, above, jnp.where(order, between - guessed, 0))
     attend = 1 - p["lapse"]
     return (
         floor + attend * first,
         jnp.where(order, 0, floor + attend * between),
-        jnp.where(simultaneity, 0, floor + attend * (above + p["guess"] * guessed)),
+        jnp.where(simultaneity, 0, floor + attend * (above + jnp.where(order, guessed, 0))),
     )

@@ -8,14 +8,12 @@ draws show and the proposal lacks. While that error is too large, the fitter ada
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
 
-from jaxrecal._fitting.engine_check import is_tested
-from jaxrecal._fitting.estimate import SAMPLES, Estimate, NoDensity
-from jaxrecal._fitting.mixture import Mixture
-from jaxrecal._fitting.modes import find_modes
-from jaxrecal._fitting.target import Evaluated, Target, has_bound_coordinates
-from jaxrecal._likelihood.layout import Layout
+from _inference.calls import Steps
+from _inference.estimate import SAMPLES, Estimate, NoDensity
+from _inference.mixture import Mixture
+from _inference.modes import find_modes
+from _inference.problem import Evaluated, Posterior, Problem
 
 TARGET_SE = 0.03
 # After all its effort, a fit with a larger error than this has failed.
@@ -51,9 +49,9 @@ class _Draws:
         return float(shares.std(ddof=1) * np.sqrt(len(shares)))
 
 
-def _draw(target: Target, proposal: Mixture, rng: np.random.Generator, count: int) -> _Draws:
+def _draw(target: Posterior, proposal: Mixture, rng: np.random.Generator, count: int) -> Steps[_Draws]:
     z = rng.permutation(proposal.draw(rng, count))
-    at = target(z, fresh=rng)
+    at = yield from target(z, fresh=rng)
     if not np.isfinite(at.log_density).any():
         raise NoDensity
     return _Draws(z, at, at.log_density - proposal.log_density(z))
@@ -91,7 +89,7 @@ def _adapt(mixture: Mixture, history: list[_Draws], rng: np.random.Generator) ->
         return float(np.sum(weights**power) ** 2 / np.sum(weights ** (2 * power)) - 10 * size)
 
     if surplus(1) < 0 < surplus(0):
-        weights = weights ** brentq(surplus, 0, 1, xtol=0.01)
+        weights = weights ** next(power for power in np.linspace(1, 0, 41) if surplus(power) > 0)
     elif len(mixture.shares) < min(_MOST_COMPONENTS, surplus(1) / size**2 * 2):
         excess = _POWER * log_density - mixture.log_density(z)
         chance = weights * np.exp(excess - excess.max())
@@ -114,15 +112,15 @@ def _missed(
     return float(mass[log_share > np.log(0.01)].sum())
 
 
-def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: float) -> Estimate:
-    modes = find_modes(guide, rng)
-    at_modes = target(modes.centres).log_density
+def _sample(guide: Posterior, target: Posterior, rng: np.random.Generator, target_se: float) -> Steps[Estimate]:
+    modes = yield from find_modes(guide, rng)
+    at_modes = yield from target.log_density(modes.centres)
     mode_mass = at_modes + np.linalg.slogdet(2 * np.pi * modes.scatters)[1] / 2
     count = _ROUND * max(1, round(guide.size / 6))
     mixture, history = modes.widened(1.2), []
     for attempt in range(6):
         for _ in range(3 if attempt else 8):
-            history.append(_draw(guide, _defended(mixture), rng, count))
+            history.append((yield from _draw(guide, _defended(mixture), rng, count)))
             mixture = _adapt(mixture, history, rng)
             efficiency = [draws.effective / len(draws.z) for draws in history[-2:]]
             if len(history) > 1 and (
@@ -134,7 +132,7 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
         expected = history[-1].effective / len(history[-1].z)
         needed = max((1 / expected - 1) / (target_se / 2) ** 2, SAMPLES / 2 / expected)
         rounds = int(np.clip(np.ceil(needed / _ROUND), 4, 16 << min(attempt, 3)))
-        final = _draw(target, proposal, rng, rounds * _ROUND)
+        final = yield from _draw(target, proposal, rng, rounds * _ROUND)
         earlier = _together(history)
         mass = np.concatenate([draws.weights * draws.effective for draws in history])
         missed = max(
@@ -147,7 +145,7 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
                 np.exp(np.minimum(mode_mass - final.log_evidence, 50)),
             ),
         )
-        se = float(np.hypot(final.se(target.piece if target.runs else 1), missed))
+        se = float(np.hypot(final.se(target.problem.piece if target.problem.noise else 1), missed))
         if se <= target_se:
             break
         history.append(final)
@@ -162,36 +160,25 @@ def _sample(guide: Target, target: Target, rng: np.random.Generator, target_se: 
         se,
         float(final.at.log_likelihood[chosen].max()),
         0,
+        placed=final.at.placed[chosen] if target.own else None,
         failure="" if se <= max(LARGEST_SE, target_se) else failure,
     )
 
 
 def fit_by_sampling(
-    layout: Layout,
-    runs: int | None,
-    rng: np.random.Generator,
-    *,
-    target_se: float = TARGET_SE,
-) -> Estimate:
-    """Posterior samples and the log evidence.
+    problem: Problem, rng: np.random.Generator, *, target_se: float = TARGET_SE
+) -> Steps[Estimate]:
+    """Posterior samples, and the log evidence to an error of `target_se`.
 
-    Args:
-        layout: The model and data.
-        runs: The engine.
-        rng: All the randomness.
-        target_se: The error of the log evidence at which to stop.
+    The model's own coordinates are tried first, and logits if those do not serve.
     """
     results, evaluations = [], 0
-    guided = is_tested(layout)  # Then `moments` shapes the proposal, whichever engine weighs it.
-    for by_bounds in (True, False) if has_bound_coordinates(layout) else (False,):
-        guide, target = (
-            Target(layout, None if guided else runs, by_bounds),
-            Target(layout, runs, by_bounds),
-        )
+    for own in (problem.coordinates, None) if problem.coordinates else (None,):
+        guide, target = Posterior(problem.guide or problem, own), Posterior(problem, own)
         try:
-            results.append(_sample(guide, target, rng, target_se))
+            results.append((yield from _sample(guide, target, rng, target_se)))
         except NoDensity:
-            if by_bounds or results:
+            if own or results:
                 continue
             raise
         evaluations += guide.evaluations + target.evaluations

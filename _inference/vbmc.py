@@ -1,46 +1,36 @@
-"""Variational Bayesian Monte Carlo through PyVBMC, the paper's fitter. Its evidence is an ELBO."""
+"""Variational Bayesian Monte Carlo through PyVBMC. Its evidence is an ELBO."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
-from jaxrecal._fitting.engine_check import is_tested
-from jaxrecal._fitting.estimate import SAMPLES, Estimate
-from jaxrecal._fitting.modes import find_modes
-from jaxrecal._fitting.target import Target
-from jaxrecal._likelihood.evaluate import log_likelihood_rows
-from jaxrecal._likelihood.layout import Layout
+from _inference.calls import Steps
+from _inference.estimate import SAMPLES, Estimate
+from _inference.modes import find_modes
+from _inference.problem import Posterior, Problem
 
 _NOISE_REPEATS = 4
 
 
-def _not_of_vbmc(record: logging.LogRecord) -> bool:
-    """Fits on threads share PyVBMC's one stopwatch, which complains. No result depends on it."""
-    return "pyvbmc" not in record.pathname
-
-
 def fit_by_vbmc(
-    layout: Layout,
-    runs: int | None,
+    problem: Problem,
     rng: np.random.Generator,
     *,
     restarts: int = 2,
     vbmc_options: dict[str, Any] | None = None,
-) -> Estimate:
+) -> Steps[Estimate]:
     """Run PyVBMC from the posterior's mode, and again up to `restarts` times until it converges.
 
-    With `monte-carlo` each point is the mean of a few fresh simulations. The noise that PyVBMC is
+    For a simulated likelihood each point is the mean of a few fresh ones. The noise that PyVBMC is
     told is their standard error, but no less than that measured at the mode.
     """
     from pyvbmc import VBMC
     from pyvbmc.priors import SplineTrapezoidal
 
-    logging.getLogger("timer").addFilter(_not_of_vbmc)
-    guide = Target(layout, None if is_tested(layout) else runs)
-    lower, low, high, upper = guide.bounds.T
-    modes = find_modes(guide, rng)
-    cloud = guide(np.vstack([modes.centres[:1], modes.best().draw(rng, 255)])).parameters
+    guide, noisy = Posterior(problem.guide or problem), problem.noise is not None
+    lower, low, high, upper = problem.prior.bounds.T
+    modes = yield from find_modes(guide, rng)
+    cloud, _ = problem.prior.from_unbounded(np.vstack([modes.centres[:1], modes.best().draw(rng, 255)]))
     start, box = cloud[0], np.quantile(cloud, [0.1, 0.9], axis=0)
     box = np.clip(box, lower + (upper - lower) * 2e-3, upper - (upper - lower) * 2e-3)
     box += np.outer([-1, 1], (upper - lower) * 5e-4)
@@ -48,19 +38,19 @@ def fit_by_vbmc(
 
     def repeats(x: np.ndarray, count: int) -> np.ndarray:
         seeds = rng.integers(2**31, size=count)
-        found = [log_likelihood_rows(layout, np.ravel(x), runs, seed) for seed in seeds]
+        found = [problem.log_likelihood_at(np.ravel(x), seed) for seed in seeds]
         seen.extend([float(np.mean(found))] * count)
         return np.array(found)
 
-    least_noise = repeats(start, 20).std(ddof=1) if runs else 0.0
+    least_noise = repeats(start, 20).std(ddof=1) if noisy else 0.0
 
     def log_likelihood(x: np.ndarray) -> float | tuple[float, float]:
-        if runs is None:
+        if not noisy:
             return float(repeats(x, 1)[0])
         found = repeats(x, _NOISE_REPEATS)
         return found.mean(), max(found.std(ddof=1), least_noise, 1e-3) / _NOISE_REPEATS**0.5
 
-    options = {"display": "off", "specify_target_noise": runs is not None, **(vbmc_options or {})}
+    options = {"display": "off", "specify_target_noise": noisy, **(vbmc_options or {})}
     attempts = []
     for _ in range(1 + restarts):
         posterior, result = VBMC(

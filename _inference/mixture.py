@@ -1,11 +1,11 @@
 """Student-t mixtures, fitted to weighted draws, as importance proposals."""
 
 from dataclasses import dataclass
+from math import lgamma
 from typing import Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import gammaln
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Mixture:
         whiten = np.linalg.inv(roots)
         white = whiten @ z.T - whiten @ self.centres[:, :, None]
         distance = np.einsum("kdn,kdn->kn", white, white)
-        constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
+        constant = lgamma((nu + size) / 2) - lgamma(nu / 2) - size / 2 * np.log(nu * np.pi)
         constant += np.log(self.shares / self.shares.sum())
         constant -= np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(1)
         return constant[:, None] - (nu + size) / 2 * np.log1p(distance / nu), distance

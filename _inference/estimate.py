@@ -19,6 +19,7 @@ class Estimate:
     Attributes:
         samples: Draws from the posterior, or from a normal approximation around `optimum`.
         optimum: The parameters of a point fit.
+        placed: The samples in the model's own coordinates, if those were used.
         failure: Why the fitter did not converge; empty if it did.
     """
 
@@ -28,4 +29,10 @@ class Estimate:
     max_log_likelihood: float
     evaluations: int
     optimum: Float[np.ndarray, " parameter"] | None = None
+    placed: Float[np.ndarray, "sample parameter"] | None = None
     failure: str = ""
+
+    @property
+    def rows(self) -> Float[np.ndarray, "draw parameter"]:
+        """The samples, after the optimum if there is one."""
+        return self.samples if self.optimum is None else np.vstack([self.optimum, self.samples])

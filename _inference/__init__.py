@@ -1,0 +1,1 @@
+"""Fitters, evidence and group selection for any `Problem`. It knows no model. Private."""
