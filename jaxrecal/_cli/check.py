@@ -45,7 +45,7 @@ def check(read: Callable[[], Study], options: Path | None, plot: Path | None) ->
     print_study(replace(study, notes=()))
     for note in (*study.notes, SIGN_CONVENTION):
         click.echo(f"- {note}")
-    _print_design(table)
+    _print_design(table, [label for label, data in study.items() if data.ordered])
     _print_set_aside(study.set_aside)
     if plot is None:
         _print_proportions(table)
@@ -61,8 +61,9 @@ def _save_plot(table: DataFrame, plot: Path) -> None:
         raw_proportions(table).savefig(partial, dpi=130)
 
 
-def _print_design(table: DataFrame) -> None:
+def _print_design(table: DataFrame, ordered: list[str]) -> None:
     """One line per participant, and one per kind of block if they are few enough to read."""
+    from jaxrecal._data.records import DEFAULT_EXPOSURE_TRIALS
     from jaxrecal._data.words import label
 
     def adapters(values: Iterable[float]) -> str:
@@ -75,6 +76,10 @@ def _print_design(table: DataFrame) -> None:
         pre=table["count"] * (table["phase"] == "pre"),
         post=table["count"] * (table["phase"] == "post"),
         labelled=table["session"].where(table["session"] != ""),
+        order=table["participant"].isin(ordered).map({True: "known", False: "unknown"}),
+        exposure_trials=table["exposure_trials"].map(
+            lambda length: label(length) or f"{DEFAULT_EXPOSURE_TRIALS} (assumed)"
+        ),
     )
     people = table.groupby([c for c in ("participant", "group") if c in table], sort=False).agg(
         sessions=("labelled", "nunique"),
@@ -83,6 +88,7 @@ def _print_design(table: DataFrame) -> None:
         post_trials=("post", "sum"),
         soas=("soa_ms", "nunique"),
         soa_range_ms=("soa_ms", lambda soa: f"{label(soa.min())} to {label(soa.max())}"),
+        trial_order=("order", "first"),
     )
     click.echo()
     print_table(people.reset_index(), title="Participants")

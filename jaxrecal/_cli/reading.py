@@ -41,6 +41,33 @@ def _pairs(
     return pairs or None
 
 
+def _filter(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, list[str]] | None:
+    """Each column's values. An item with no column is one more value of the column before it."""
+    found: dict[str, list[str]] = {}
+    column = None
+    for item in _items(context, option, values) or ():
+        name, sign, value = item.partition("=")
+        column = name.strip() if sign else column
+        if column is None:
+            raise click.BadParameter(f"{item!r} is not of the form {option.metavar}.")
+        found.setdefault(column, []).append(value.strip() if sign else item)
+    return found or None
+
+
+def _by_role(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, dict[str, str]] | None:
+    found: dict[str, dict[str, str]] = {}
+    for name, new in (_pairs(context, option, values) or {}).items():
+        role, sign, old = name.partition(":")
+        if not sign:
+            raise click.BadParameter(f"'{name}={new}' is not of the form {option.metavar}.")
+        found.setdefault(role.strip(), {})[old.strip()] = new
+    return found or None
+
+
 def _per_session(
     context: click.Context, option: click.Parameter, values: tuple[str, ...]
 ) -> str | dict[str, str] | None:
@@ -53,22 +80,29 @@ def _per_session(
 _OPTIONS: tuple[tuple[str, str, Callable[..., Any] | None, str], ...] = (
     ("participants", "A,B", _items, "Read only these participants."),
     ("exclude", "A,B", _items, "Leave these participants out."),
+    ("keep", "COLUMN=A,B", _filter, "Read only the rows with these values."),
+    ("drop", "COLUMN=A,B", _filter, "Set aside the rows with these values."),
     ("columns", "ROLE=NAME,...", _pairs,
      "The column for participant, session, phase, soa, response, adapter_soa, task, group, "
-     "condition, exposure_trials, count or leading."),
+     "condition, exposure_trials, trial, count or leading, or for an answer's counts. #2 is the "
+     "second column."),
     ("responses", "CODE=ANSWER,...", _pairs,
-     "What each code means: auditory_first, simultaneous, visual_first, asynchronous or ignore."),
-    ("phases", "VALUE=PHASE,...", _pairs, "What each phase value means: pre, post or ignore."),
+     "What each code means: auditory_first, simultaneous, visual_first, asynchronous, correct, "
+     "incorrect or ignore."),
+    ("phases", "VALUE=PHASE,...", _pairs,
+     "What each phase value means: pre, post, exposure, top_up or ignore."),
+    ("values", "ROLE:OLD=NEW,...", _by_role, "Replace a role's values, as in task:Same=sj."),
     ("positive", "ORDER", None,
      "What a positive SOA means in the file: visual_first (default) or auditory_first."),
     ("leading", "VALUE=ORDER,...", _pairs,
      "For unsigned SOAs, what the leading column's values mean: auditory_first or visual_first."),
-    ("unit", "ms|s", None, "The unit of the file's SOAs.  [default: by column name, or ms]"),
-    ("adapter_unit", "ms|s", None, "The unit of the adapter column, if it differs."),
+    ("unit", "ms|s|frames", None, "The unit of the file's SOAs.  [default: by column name, or ms]"),
+    ("frame_rate", "HZ", None, "The screen's rate, for SOAs in frames."),
+    ("adapter_unit", "ms|s|frames", None, "The unit of the adapter column, if it differs."),
     ("adapter_soa", "MS|SESSION=MS,...", _per_session,
      "The adapter where the file gives none: always in ms, positive for flash first."),
     ("exposure_trials", "N|SESSION=N,...", _per_session,
-     "The exposure length where the file gives none.  [default: 250]"),
+     "The exposure length where the file gives none.  [default: its exposure rows, or 250]"),
     ("task", "TASK", None, "ternary, order or simultaneity, where the file gives none."),
     ("phase", "pre|post", None, "The phase of a file with no phase column."),
     ("name_pattern", "PATTERN", None, "What file names hold, as in 'sub-{participant}_{session}'."),
@@ -76,7 +110,7 @@ _OPTIONS: tuple[tuple[str, str, Callable[..., Any] | None, str], ...] = (
     ("encoding", "NAME", None, "The encoding of text files.  [default: utf-8]"),
     ("decimal", ".|,", None, "The decimal mark, where the numbers leave it in doubt."),
     ("skip_checks", "CHECK,...", _items,
-     "Accept data that the check sign, unit, unsigned or copies refuses."),
+     "Accept data that the check sign, unit, unsigned, copies or conditions refuses."),
 )  # fmt: skip
 
 

@@ -1,8 +1,9 @@
-"""From a table of trials to each participant's blocks of counts."""
+"""From a table of trials to each participant's blocks."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,11 @@ from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.records import MAX_BLOCKS, MAX_CELLS, RESPONSES, Block, Data
-from jaxrecal._data.sessions import Run, settle_sessions
+from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST, TrialSequence, tally
+from jaxrecal._data.sessions import Run, settle_lengths, settle_sessions
+from jaxrecal._data.timeline import arrange, exposure_lengths, has_order
 
-_RUN_KEYS = [field.name for field in fields(Run)][1:]
+_RUN_KEYS = [field.name for field in fields(Run)][1:-1]
 _natural = natsort_keygen()
 _signed = natsort_keygen(alg=ns.REAL)
 # Which of a cell's three counts each answer of each task adds to.
@@ -41,9 +44,14 @@ def _order(run: Run) -> tuple[object, ...]:
 def find_blocks(
     trials: pd.DataFrame, sources: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> tuple[list[Run], Int[np.ndarray, " row"]]:
-    """The study's blocks in their final order, and the block of each row."""
+    """The study's blocks in their final order, and the block of each row, or -1.
+
+    Rows with no answer make no block, but belong to that of the rows with the same labels.
+    """
     run_of_row = trials.groupby(_RUN_KEYS, sort=False, dropna=False).ngroup().to_numpy()
-    firsts = trials.iloc[np.unique(run_of_row, return_index=True)[1]]
+    answered = np.flatnonzero(trials["answer"].to_numpy() != NO_ANSWER)
+    starts = answered[~pd.Index(run_of_row[answered]).duplicated()]
+    firsts = trials.iloc[starts]
     # A block is several runs only where its adapter or exposure length is left out of some rows.
     _refuse_above(4 * MAX_BLOCKS, firsts["participant"].value_counts(), MAX_BLOCKS, "test blocks")
     runs = [
@@ -63,37 +71,63 @@ def find_blocks(
     index = {key: i for i, (key, _) in enumerate(blocks)}
     sizes = pd.Series([key[0] for key in index]).value_counts()
     _refuse_above(MAX_BLOCKS, sizes, MAX_BLOCKS, "test blocks")
-    return [run for _, run in blocks], np.array([index[key] for key in keys])[run_of_row]
+    block_of_run = np.full(run_of_row.max() + 1, -1)
+    block_of_run[run_of_row[starts]] = [index[key] for key in keys]
+    return [run for _, run in blocks], block_of_run[run_of_row]
 
 
-def count_cells(trials: pd.DataFrame, blocks: Sequence[Run]) -> dict[str, Data]:
-    """Each participant's data, from trials that carry their `block` and `task`."""
-    grouped = trials.groupby(["block", "task", "soa"])
-    cell = grouped.ngroup().to_numpy()
-    first = np.unique(cell, return_index=True)[1]
-    block, task, soa = (trials[name].to_numpy()[first] for name in ("block", "task", "soa"))
-    counts = np.zeros((len(first), 3), dtype=np.int64)
-    column = _COUNT_COLUMN[trials["task"], trials["answer"]]
-    np.add.at(counts, (cell, column), trials["count"].to_numpy(dtype=np.int64))
-    edges = np.searchsorted(block, np.arange(len(blocks) + 1))
+def make_data(rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]) -> dict[str, Data]:
+    """Each participant's data, from rows that carry their `block` and `task`."""
+    rows = arrange(rows, blocks)
+    settle_lengths(blocks, exposure_lengths(rows, blocks), notes)
+    if (rows["kind"] != TEST).any():
+        rows = _complete_exposures(rows, blocks, notes)
+    block, kind, task, answer = (rows[x].to_numpy() for x in ("block", "kind", "task", "answer"))
+    trials = TrialSequence(
+        rows["position"].to_numpy(),
+        kind,
+        np.where(kind == TEST, task, -1),
+        rows["soa"].to_numpy(),
+        np.where(answer == NO_ANSWER, NO_ANSWER, _COUNT_COLUMN[task, answer]),
+    )
+    cells = tally(trials, block, rows["count"].to_numpy())
+    edges, trial_edges = (np.searchsorted(x, range(len(blocks) + 1)) for x in (cells.block, block))
     sizes = pd.Series(np.diff(edges)).groupby([np.array([run.participant for run in blocks])]).sum()
     _refuse_above(MAX_CELLS, sizes, MAX_CELLS, "distinct SOAs, summed over blocks and tasks")
 
     own = defaultdict(list)
-    for run, start, stop in zip(blocks, edges[:-1], edges[1:], strict=True):
-        own[run.participant, run.group].append(
-            Block(
-                session=run.session,
-                phase="post" if run.post else "pre",
-                adapter_soa=float(run.adapter_soa),
-                exposure_trials=int(run.exposure_trials),
-                condition=run.condition,
-                task=task[start:stop],
-                soa=soa[start:stop],
-                counts=counts[start:stop],
-            )
+    parts = zip(
+        blocks, pairwise(edges), trials.split(trial_edges), has_order(rows, cells), strict=True
+    )
+    for run, (start, stop), sequence, ordered in parts:
+        made = Block(
+            session=run.session,
+            phase="post" if run.post else "pre",
+            adapter_soa=float(run.adapter_soa),
+            exposure_trials=int(run.exposure_trials),
+            condition=run.condition,
+            task=cells.task[start:stop],
+            soa=cells.soa[start:stop],
+            counts=cells.counts[start:stop],
+            exposure_assumed=run.exposure_assumed,
         )
+        # The counts come from this very sequence, so the constructor need not tally it again.
+        object.__setattr__(made, "sequence", sequence if ordered else None)
+        own[run.participant, run.group].append(made)
     return {label: Data(label, tuple(items), group) for (label, group), items in own.items()}
+
+
+def _complete_exposures(
+    rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]
+) -> pd.DataFrame:
+    """Give rows with no SOA their adapter, and drop exposure rows that are not the whole of it."""
+    block, kind = rows["block"].to_numpy(), rows["kind"].to_numpy()
+    adapter, length = np.array([(run.adapter_soa, run.exposure_trials) for run in blocks]).T
+    if top_ups := int(rows["count"][(kind != TEST) & (kind != EXPOSURE)].sum()):
+        notes.append(f"{top_ups:,} rows are top-ups, which do not add to the exposure length.")
+    whole = np.bincount(block, kind == EXPOSURE) == length
+    soa = np.where((kind != TEST) & rows["soa"].isna(), adapter[block], rows["soa"])
+    return rows.assign(soa=soa)[(kind != EXPOSURE) | whole[block]]
 
 
 def _refuse_above(threshold: int, sizes: pd.Series, limit: int, what: str) -> None:

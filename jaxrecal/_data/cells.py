@@ -22,13 +22,17 @@ _DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """The cells `values[codes]`, with what an error needs to point at one of them."""
+    """The cells `values[codes]`, with what an error needs to point at one of them.
+
+    Only the `checked` rows, if that is given, are refused for what they hold.
+    """
 
     source: str
     name: str
     rows: Int[np.ndarray, " row"]
     codes: Int[np.ndarray, " row"]
     values: Shaped[np.ndarray, " value"]
+    checked: Bool[np.ndarray, " row"] | None = None
 
     @classmethod
     def of(cls, source: str, name: str, cells: pd.Series) -> Self:
@@ -44,35 +48,47 @@ class Column:
         if keep.all():
             return self
         codes, used = pd.factorize(self.codes[keep])
-        return replace(self, rows=self.rows[keep], codes=codes, values=self.values[used])
+        return replace(
+            self, rows=self.rows[keep], codes=codes, values=self.values[used], checked=None
+        )
 
     def map(self, convert: Callable[[object], object], dtype: type = object) -> np.ndarray:
         """`convert` of every cell."""
         return np.array([convert(value) for value in self.values], dtype=dtype)[self.codes]
 
+    def categories(self, convert: Callable[[object], str]) -> pd.Categorical:
+        """`convert` of every cell, as codes: these compare and group much faster than text."""
+        codes, texts = pd.factorize(np.array([convert(v) for v in self.values], dtype=object))
+        return pd.Categorical.from_codes(codes[self.codes], pd.Index(texts, dtype=object))
+
+    def recode(self, given: Mapping[str, str]) -> Self:
+        """The column with some of its values replaced."""
+        look_up = _matcher(given)
+        found = ((value, look_up(value)) for value in self.values)
+        return replace(self, values=np.array([a if b is None else b for a, b in found], object))
+
     def missing(self) -> Bool[np.ndarray, " row"]:
         """Which cells are empty, or say so as `NA` and `None` do."""
         return self.map(lambda value: words.label(value).lower() in words.MISSING, bool)
 
-    def decode(self, given: Mapping[str, str], known: Mapping[str, str]) -> np.ndarray:
+    def decode(self, given: Mapping[str, str], known: Mapping[str, str]) -> pd.Categorical:
         """Each cell's meaning by the user's codes, or the known words; or `""`, or `UNKNOWN`."""
-        loose: dict[str, str] = {}
-        for code, meaning in given.items():
-            clash = loose.get(words.key(code), meaning) != meaning
-            loose[words.key(code)] = UNKNOWN if clash else meaning
-        meanings = {**dict.fromkeys(words.MISSING, ""), **known, **loose}
-        return self.map(
-            lambda value: given.get(words.label(value)) or meanings.get(words.key(value), UNKNOWN)
-        )
+        look_up, meanings = _matcher(given), {**dict.fromkeys(words.MISSING, ""), **known}
+        return self.categories(lambda v: look_up(v) or meanings.get(words.key(v), UNKNOWN))
+
+    def first(self, bad: Bool[np.ndarray, " row"]) -> str:
+        """The text of the first of the `bad` cells that is checked, if there is one."""
+        bad = bad if self.checked is None else bad & self.checked
+        return words.label(self.values[self.codes[bad.argmax()]])[:80] if bad.any() else ""
 
     def refuse(self, bad: Bool[np.ndarray, " row"], problem: str) -> None:
         """Raise an error about the first of the `bad` cells, if there is one."""
+        bad = bad if self.checked is None else bad & self.checked
         if bad.any():
-            first = int(bad.argmax())
-            value = words.label(self.values[self.codes[first]])[:80]
+            value = self.first(bad)
             others = f" ({int(bad.sum()):,} rows have this problem.)" if bad.sum() > 1 else ""
             raise InputError(
-                f"{self.source}, row {self.rows[first]}, column {self.name!r}: "
+                f"{self.source}, row {self.rows[bad.argmax()]}, column {self.name!r}: "
                 f"{repr(value) if value else 'an empty cell or NaN'} {problem}{others}"
             )
 
@@ -104,7 +120,15 @@ class Column:
                 )
             numbers = np.array([_number(value, mark or ".") for value in cleaned], dtype=float)
         self.refuse(np.isinf(numbers)[self.codes], f"is not a number{unit and ' in '}{unit}.")
-        return numbers[self.codes]
+        return np.where(np.isinf(numbers), np.nan, numbers)[self.codes]
+
+
+def _matcher(given: Mapping[str, str]) -> Callable[[object], str | None]:
+    """Looks a cell up as typed, or else without its case and spacing if that leaves no doubt."""
+    loose: dict[str, str | None] = {}
+    for code, meaning in given.items():
+        loose[words.key(code)] = meaning if loose.get(words.key(code), meaning) == meaning else None
+    return lambda value: given.get(words.label(value), loose.get(words.key(value)))
 
 
 def _shown_mark(cells: Iterable[object], point: bool, unit: str) -> str | None:

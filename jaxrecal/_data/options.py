@@ -16,13 +16,17 @@ from jaxrecal._data import words
 from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, TASKS
 
 TABLES = ("read", "priors", "fixed", "variants")
-CHECKS = ("sign", "unit", "unsigned", "copies")
+CHECKS = ("sign", "unit", "unsigned", "copies", "conditions")
 
 
 def spell(name: str, value: str | float | list[str] | dict[str, Any]) -> str:
     """An option with an example value, in its command-line and its Python spelling."""
     if isinstance(value, dict):
-        typed = ",".join(f"{key}={item}" for key, item in value.items())
+        pairs = []
+        for key, item in value.items():
+            inner = item.items() if isinstance(item, dict) else ()
+            pairs += [f"{key}:{code}={meaning}" for code, meaning in inner] or [f"{key}={item}"]
+        typed = ",".join(f'"{pair}"' if "," in pair else pair for pair in pairs)
     else:
         typed = ",".join(value) if isinstance(value, list) else str(value)
     typed = shlex.quote(" ".join(typed.split()))
@@ -37,8 +41,12 @@ class ReadOptions:
     responses: Mapping[str, str] = field(default_factory=dict)
     phases: Mapping[str, str] = field(default_factory=dict)
     leading: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    keep: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    drop: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     positive: str = "visual_first"
     unit: str | None = None
+    frame_rate: float | None = None
     adapter_unit: str | None = None
     adapter_soa: float | Mapping[str, float] | None = None
     exposure_trials: float | Mapping[str, float] | None = None
@@ -51,6 +59,11 @@ class ReadOptions:
     participants: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     skip_checks: tuple[str, ...] = ()
+
+    @property
+    def tallies(self) -> list[str]:
+        """The answers that have a column of counts."""
+        return [answer for answer in words.ANSWERS if self.columns.get(answer)]
 
     def selects(self, participant: str) -> bool:
         """Whether this participant is to be read."""
@@ -127,7 +140,24 @@ def _columns(value: object) -> dict[str, str]:
     for role, name in _pairs(value).items():
         bare = str(role).removesuffix("_ms")
         columns[_one_of(tuple(words.COLUMNS), bare)] = words.label(name)
+    tallies = [answer for answer in words.ANSWERS if columns.get(answer)]
+    if tallies and (len(tallies) < 2 or columns.get("response") or columns.get("count")):
+        raise ValueError("name either the response, or a column of counts for every answer")
     return columns
+
+
+def _values(value: object) -> dict[str, dict[str, str]]:
+    roles = [role for role in words.COLUMNS if role not in words.ANSWERS]
+    return {
+        _one_of(roles, str(role).removesuffix("_ms")): {
+            words.label(old): words.label(new) for old, new in _pairs(pairs).items()
+        }
+        for role, pairs in _pairs(value).items()
+    }
+
+
+def _filter(value: object) -> dict[str, tuple[str, ...]]:
+    return {words.label(name): _labels(items) for name, items in _pairs(value).items()}
 
 
 def _labels(value: object) -> tuple[str, ...]:
@@ -136,13 +166,13 @@ def _labels(value: object) -> tuple[str, ...]:
     return tuple(words.label(item) for item in value)
 
 
-def _number(low: float, high: float, whole: bool, value: Any) -> float:
+def _number(low: float, high: float, unit: str, value: Any) -> float:
     try:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         number = math.nan
-    if not low <= number <= high or (whole and not number.is_integer()):
-        kind = "a whole number" if whole else "a number of ms"
+    if not low <= number <= high or not (unit or number.is_integer()):
+        kind = f"a number of {unit}" if unit else "a whole number"
         raise ValueError(f"{value!r} is not {kind} from {low:,.0f} to {high:,.0f}")
     return number
 
@@ -163,14 +193,18 @@ def _encoding(value: object) -> str:
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "columns": _columns,
-    "responses": partial(_codes, (*words.ANSWERS, words.IGNORE)),
-    "phases": partial(_codes, ("pre", "post", words.IGNORE)),
+    "responses": partial(_codes, (*words.ANSWERS, *words.SCORES, words.IGNORE)),
+    "phases": partial(_codes, ("pre", "post", "exposure", "top_up", words.IGNORE)),
     "leading": partial(_codes, words.ORDERS),
     "positive": partial(_one_of, words.ORDERS),
-    "unit": partial(_one_of, ("ms", "s")),
-    "adapter_unit": partial(_one_of, ("ms", "s")),
-    "adapter_soa": partial(_per_session, partial(_number, -MAX_SOA_MS, MAX_SOA_MS, False)),
-    "exposure_trials": partial(_per_session, partial(_number, 0, MAX_EXPOSURE_TRIALS, True)),
+    "values": _values,
+    "keep": _filter,
+    "drop": _filter,
+    "unit": partial(_one_of, ("ms", "s", "frames")),
+    "adapter_unit": partial(_one_of, ("ms", "s", "frames")),
+    "frame_rate": partial(_number, 10, 2000, "Hz"),
+    "adapter_soa": partial(_per_session, partial(_number, -MAX_SOA_MS, MAX_SOA_MS, "ms")),
+    "exposure_trials": partial(_per_session, partial(_number, 0, MAX_EXPOSURE_TRIALS, "")),
     "task": partial(_one_of, TASKS),
     "phase": partial(_one_of, ("pre", "post")),
     "name_pattern": str,

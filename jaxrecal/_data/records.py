@@ -1,4 +1,4 @@
-"""What a study is once it has been read: participants, their test blocks, and counts per cell."""
+"""What a study is once it has been read: participants, their blocks, trials and counts."""
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from _multisensory.errors import InputError
+from jaxrecal._data.sequence import EXPOSURE, Frozen, TrialSequence, frozen, tally
 
 # For each task, the answer that each of a cell's three count columns holds.
 RESPONSES: dict[str, tuple[str | None, str | None, str | None]] = {
@@ -28,13 +29,15 @@ MAX_SOA_MS = 10_000.0
 MAX_EXPOSURE_TRIALS = 100_000
 MAX_BLOCKS = 2_000
 MAX_CELLS = 200_000
+_CELL_ARRAYS = ("task", "soa", "counts")
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Block(Frozen):
     """One test phase, during which the observer's shift does not change.
 
-    A cell is a (task, SOA) pair. Cells are distinct, and sorted by task and then SOA.
+    A cell is a (task, SOA) pair. Cells are distinct, and sorted by task and then SOA. The arrays
+    are read-only, and never a view of one that can be written to.
 
     Attributes:
         session: Its label; `""` for a baseline that all sessions share.
@@ -45,6 +48,9 @@ class Block:
         task: Each cell's index into `TASKS`.
         soa: Each cell's test SOA in ms.
         counts: Each cell's answers, in the columns of `RESPONSES`.
+        exposure_assumed: Whether nothing gave `exposure_trials`, so that it is the default.
+        sequence: The trials in order; None if that is unknown. It is dropped if it does not give
+            these cells, counts and exposure length, as after `replace(block, counts=...)`.
     """
 
     session: str
@@ -55,6 +61,17 @@ class Block:
     task: Int[np.ndarray, " cell"]
     soa: Float[np.ndarray, " cell"]
     counts: Int[np.ndarray, "cell 3"]
+    exposure_assumed: bool = False
+    sequence: TrialSequence | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in _CELL_ARRAYS:
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+        if self.sequence is not None:
+            cells = tally(self.sequence)
+            same = all(np.array_equal(getattr(self, x), getattr(cells, x)) for x in _CELL_ARRAYS)
+            if not same or (self.sequence.kind == EXPOSURE).sum() not in (0, self.exposure_trials):
+                object.__setattr__(self, "sequence", None)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -121,7 +138,15 @@ class Design:
     def of(cls, blocks: Sequence[Block]) -> "Design":
         """The design that gave these blocks."""
         design = object.__new__(cls)
-        blank = (replace(b, counts=np.outer(b.counts.sum(1), [1, 0, 0])) for b in blocks)
+        blank = (
+            replace(
+                block,
+                counts=np.outer(block.counts.sum(1), [1, 0, 0]),
+                exposure_assumed=False,
+                sequence=None,
+            )
+            for block in blocks
+        )
         object.__setattr__(design, "blocks", tuple(blank))
         return design
 
@@ -155,6 +180,14 @@ class Data:
     participant: str
     blocks: tuple[Block, ...]
     group: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "blocks", tuple(self.blocks))
+
+    @property
+    def ordered(self) -> bool:
+        """Whether every block has its `sequence` of trials. Counts and sorted rows give none."""
+        return all(block.sequence is not None for block in self.blocks)
 
     @property
     def design(self) -> Design:

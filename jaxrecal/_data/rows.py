@@ -2,25 +2,25 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Int, Shaped
 
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.cells import UNKNOWN, Column
-from jaxrecal._data.header import assign_roles, header_unit
+from jaxrecal._data.columns import filtered_out, find_columns, one_answer_per_row
 from jaxrecal._data.options import ReadOptions, spell
-from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, RESPONSES, TASKS
+from jaxrecal._data.quantities import read_numbers
+from jaxrecal._data.records import RESPONSES, TASKS
+from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST, TOP_UP
 from jaxrecal._data.sources import Sheet
 
-MAX_COUNT = 1_000_000
-MAX_PARTICIPANTS = 10_000
-MAX_LABELS = 100_000
-_NAME_FIELDS = ("participant", "session", "phase", "group", "condition", "task", "adapter_soa")
+LABELS = ("participant", "session", "group", "condition")
+_SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A|NV)|Err:\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,37 +30,39 @@ class Rows:
     Attributes:
         source: The sheet's name.
         path: Its file, if it has one.
-        trials: The selected participants' usable rows, as an array per role. `task` indexes
-            `TASKS`, or is -1 if it was not given, and `answer` indexes `words.ANSWERS`.
-        set_aside: Their other rows, with the columns `file`, `row` and `reason`.
+        trials: The selected participants' stimuli, as an array per role. `kind` indexes `KINDS`,
+            `task` indexes `TASKS`, and `answer` indexes `words.ANSWERS`; -1 is none.
+        set_aside: Their rows that are not analysed, with the columns `file`, `row` and `reason`.
         participants: Every participant in the sheet, selected or not.
         names: The name of each role's column.
+        met: The columns and values of `keep` and `drop` that occur.
     """
 
     source: str
     path: Path | None
-    trials: dict[str, np.ndarray]
+    trials: dict[str, Any]
     set_aside: pd.DataFrame
     participants: set[str]
     names: dict[str, str]
+    met: set[tuple[str, str]]
 
     def cell(self, row: int, role: str) -> str:
         """Where a cell is, for a message."""
         return f"{self.source}, row {row}, column {self.names[role]!r}"
 
 
-def round_soa(soa: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
-    """SOAs in ms to the microsecond, the same whatever noise or unit they came with."""
-    # The first rounding keeps noise from deciding a tie, and adding zero turns -0.0 into 0.0.
-    return np.round(np.round(soa, 7), 3) + 0.0
-
-
 def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     """Interpret one sheet. What is assumed or converted is added to `notes`."""
-    columns = _columns(sheet, options, notes)
+    columns = find_columns(sheet, options, notes)
+    met: set[tuple[str, str]] = set()
+    unwanted = filtered_out(sheet, columns, options, met)
+    marker = columns.get("response", columns["soa"])
+    repeated = marker.map(lambda value: words.label(value) == marker.name, bool)
+    if "response" not in columns:
+        columns = one_answer_per_row(columns, repeated)
+        unwanted, repeated = (np.resize(x, len(columns["soa"].rows)) for x in (unwanted, repeated))
     names = {role: column.name for role, column in columns.items()}
     who = columns["participant"]
-    repeated = columns["response"].map(lambda v: words.label(v) == names["response"], bool)
     everyone = set(map(words.label, who.take(~repeated).values)) - {""}
     chosen = {"", *filter(options.selects, everyone)}
     selected = who.map(lambda value: words.label(value) in chosen, bool) | repeated
@@ -68,85 +70,45 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
 
     phase = columns["phase"].decode(options.phases, words.PHASE_WORDS)
     task, response = _tasks_and_responses(columns, options)
-    reason = _reasons(columns, phase, response)
-    reason[repeated[selected]] = "repeated header"
+    kind = np.select([phase == "exposure", phase == "top_up"], [EXPOSURE, TOP_UP], TEST)
+    reason, missed = _reasons(columns, phase, response, kind)
+    for rows, why in ((unwanted != "", unwanted), (repeated, "repeated header")):
+        rows = rows[selected]
+        reason[rows], missed[rows] = why if isinstance(why, str) else why[selected][rows], False
     used = reason == ""
     set_aside = pd.DataFrame(
         {"file": sheet.name, "row": columns["soa"].rows[~used], "reason": reason[~used]}
-    )
-    columns = {role: column.take(used) for role, column in columns.items()}
+    ).drop_duplicates()
+    # A stimulus without an answer keeps its place in the sequence, but its cells are not checked.
+    shown = used | (missed & phase.isin(["pre", "post"]))
+    answered = (used & (kind == TEST))[shown]
+    columns = {role: replace(c.take(shown), checked=answered) for role, c in columns.items()}
+    labels = _labels(columns, phase[shown], answered)
+    numbers = read_numbers(sheet, columns, options, notes)
     trials = {
         "row": columns["soa"].rows,
-        **_labels(columns, phase[used]),
-        **_answers(columns, task[used], response[used]),
-        **_numbers(sheet, columns, options, notes),
+        "kind": kind[shown].astype(np.int8),
+        "counted": np.full(len(answered), "count" in columns),
+        **labels,
+        **_answers(columns, task[shown], response[shown], numbers.pop("leading"), answered),
+        **numbers,
     }
-    if "count" not in columns and "count" not in options.columns:
-        _refuse_unread_counts(sheet, trials)
-    return Rows(sheet.name, sheet.path, trials, set_aside, everyone, names)
-
-
-def _columns(sheet: Sheet, options: ReadOptions, notes: list[str]) -> dict[str, Column]:
-    """Each role's column. A value from the file's name or an option stands in for an absent one."""
-    fixed = {"phase": options.phase} if options.phase else {}
-    fixed |= _name_fields(sheet, options.name_pattern)
-    roles = assign_roles(sheet.name, sheet.header, list(fixed), options)
-    if not len(sheet.cells):
-        raise InputError(f"{sheet.name} is empty: it has a header but no trials.")
-    if unused := [name for i, name in enumerate(sheet.header) if name and i not in roles.values()]:
-        notes.append(f"Columns not used: {words.listing(unused)}.")
-    columns = {
-        role: Column.of(sheet.name, sheet.header[i], sheet.cells.iloc[:, i])
-        for role, i in roles.items()
-    }
-    for role in sorted(columns.keys() - {"soa", "adapter_soa", "count"}):
-        limit = MAX_PARTICIPANTS if role == "participant" else MAX_LABELS
-        if len(columns[role].values) > limit:
-            raise InputError(
-                f"{sheet.name}, column {columns[role].name!r} holds more than the limit of "
-                f"{limit:,} different values for the {role}. Check that it is the right column."
-            )
-    soa = columns["soa"]
-    for role, value in fixed.items():
-        if role in roles:
-            notes.append(f"The {role} was taken from the column {columns[role].name!r}.")
-        else:
-            values = np.array([value], dtype=object)
-            name = f"{role} (from the file's name)"
-            columns[role] = replace(soa, name=name, codes=0 * soa.codes, values=values)
-    return columns
-
-
-def _name_fields(sheet: Sheet, pattern: str | None) -> dict[str, str]:
-    if pattern is None or sheet.path is None:
-        return {}
-    parts = re.split(r"\{(\w*)\}", pattern)
-    roles = parts[1::2]
-    if not roles or len(set(roles)) < len(roles) or not set(roles) <= set(_NAME_FIELDS):
-        raise InputError(
-            f"{spell('name_pattern', pattern)} must name, in braces and once each, some of "
-            f"{', '.join(_NAME_FIELDS)}."
-        )
-    expression = "".join(
-        f"(?P<{part}>[^/]+?)" if i % 2 else re.escape(part).replace(r"\*", "[^/]*")
-        for i, part in enumerate(parts)
-    )
-    tail = "/".join(sheet.path.absolute().parts[-1 - pattern.count("/") :])
-    match = re.fullmatch(f"{expression}(?:{re.escape(sheet.path.suffix)})?", tail)
-    if match is None:
-        raise InputError(f"The name of {sheet.path} does not fit {spell('name_pattern', pattern)}.")
-    return match.groupdict()
+    if "count" not in options.columns and not options.tallies:
+        _check_counts(sheet, columns.get("count"), trials, answered)
+    return Rows(sheet.name, sheet.path, trials, set_aside, everyone, names, met)
 
 
 def _tasks_and_responses(
     columns: dict[str, Column], options: ReadOptions
-) -> tuple[Shaped[np.ndarray, " row"], Shaped[np.ndarray, " row"]]:
-    task = np.full(len(columns["soa"].rows), "", dtype=object)
+) -> tuple[Int[np.ndarray, " row"], pd.Categorical]:
+    """Each row's index into `TASKS`, or -1 for none and -2 for an unknown one, and its response."""
+    default = TASKS.index(options.task) if options.task else -1
+    task = np.full(len(columns["soa"].rows), default)
     if "task" in columns:
-        task = columns["task"].decode({}, words.TASK_WORDS)
-    task[task == ""] = options.task or ""
+        named = columns["task"].decode({}, words.TASK_WORDS)
+        task = np.select([named == "", named == UNKNOWN], [default, -2], _index(named, TASKS))
     response = columns["response"].decode(options.responses, words.RESPONSE_WORDS)
-    for name in TASKS:
+    for index, name in enumerate(TASKS):
         own = {
             code.removeprefix(f"{name}:"): meaning
             for code, meaning in options.responses.items()
@@ -154,129 +116,170 @@ def _tasks_and_responses(
         }
         if own:
             meaning = columns["response"].decode(own, {})
-            known = (task == name) & (meaning != UNKNOWN) & (meaning != "")
-            response = np.where(known, meaning, response)
+            known = (task == index) & ~meaning.isin([UNKNOWN, ""])
+            response = pd.Categorical(np.where(known, meaning, response))
     return task, response
 
 
+def _index(values: pd.Categorical, among: tuple[str, ...]) -> Int[np.ndarray, " row"]:
+    return pd.Index(among).get_indexer(values.categories)[values.codes]
+
+
 def _reasons(
-    columns: dict[str, Column], phase: np.ndarray, response: np.ndarray
-) -> Shaped[np.ndarray, " row"]:
-    """Why each row is set aside, or `""`. A later reason replaces an earlier one."""
+    columns: dict[str, Column], phase: pd.Categorical, response: pd.Categorical, kind: np.ndarray
+) -> tuple[Shaped[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+    """Why each row is set aside, or `""`, and which of those are test trials that were missed."""
     reason = np.full(len(phase), "", dtype=object)
-    silent = response == ""
+    silent, declined = ((response == x) & (kind == TEST) for x in ("", words.IGNORE))
     reason[silent] = "no response"
-    for role, meaning in (("response", response), ("phase", phase)):
-        ignored = meaning == words.IGNORE
+    for role, ignored in (("response", declined), ("phase", phase == words.IGNORE)):
         reason[ignored] = columns[role].take(ignored).map(words.label) + f" ({role} not analysed)"
-    blank: Bool[np.ndarray, " row"] = silent.copy()
+    blank = silent.copy()
     blank[silent] = columns["soa"].take(silent).missing()
     reason[blank] = "blank row"
-    return reason
+    return reason, (silent | declined) & ~blank
 
 
-def _labels(columns: dict[str, Column], phase: np.ndarray) -> dict[str, np.ndarray]:
+def _labels(
+    columns: dict[str, Column], phase: pd.Categorical, answered: Bool[np.ndarray, " row"]
+) -> dict[str, Any]:
+    nothing = pd.Categorical.from_codes(np.zeros(len(phase), np.int8), pd.Index([""], dtype=object))
     labels = {
-        role: columns[role].map(words.label) if role in columns else np.full(len(phase), "", object)
-        for role in ("participant", "session", "group", "condition")
+        role: columns[role].categories(words.label) if role in columns else nothing
+        for role in LABELS
     }
     columns["participant"].refuse(
         labels["participant"] == "", "is no participant. Every trial needs a label here."
     )
-    post = phase == "post"
-    if (bad := ~post & (phase != "pre")).any():
+    if (bad := phase.isin(["", UNKNOWN]) & answered).any():
         codes = [words.label(value) for value in columns["phase"].take(bad).values[:6]]
         columns["phase"].refuse(
             bad,
-            "is not a phase. Say what each value means (pre, post or ignore) with "
-            f"{spell('phases', dict.fromkeys(codes, 'PHASE'))}.",
+            "is not a phase. Say what each value means (pre, post, exposure, top_up or ignore) "
+            f"with {spell('phases', dict.fromkeys(codes, 'PHASE'))}. If the column means "
+            f"something else, leave it out with {spell('columns', {'phase': ''})}.",
         )
+    post = phase != "pre"
     shared = "session" in columns and columns["session"].name == columns["phase"].name
+    for role in (role for role in LABELS if role in columns):
+        _refuse_lost_labels(role, columns[role], labels[role], answered)
+    if "session" in columns and not shared:
+        labels["session"] = _sessions(columns["session"], labels, post, answered)
     return {**labels, "post": post, "phase_is_session": np.full(len(phase), shared)}
 
 
+def _relabel(role: str, column: Column, bad: Bool[np.ndarray, " row"]) -> str:
+    value = column.first(bad)
+    return (
+        f"is no {role}: the label seems to be lost. Fill it in, say what it stands for with "
+        f"{spell('values', {role: {value: 'LABEL'}})}, or set such rows aside with "
+        f"{spell('drop', {column.name: value})}."
+    )
+
+
+def _refuse_lost_labels(
+    role: str, column: Column, labels: pd.Categorical, answered: Bool[np.ndarray, " row"]
+) -> None:
+    """`NA` or `none` may be a label, but not on a few stray rows; `#REF!` never is."""
+    sizes = np.bincount(labels.codes[answered], minlength=len(labels.categories))
+    for label, size in zip(labels.categories, sizes, strict=True):
+        if size and (
+            _SPREADSHEET_ERROR.fullmatch(label)
+            or (label and label.lower() in words.MISSING and 4 * size < np.median(sizes[sizes > 0]))
+        ):
+            column.refuse(labels == label, _relabel(role, column, labels == label))
+
+
+def _sessions(
+    column: Column, labels: dict[str, Any], post: np.ndarray, answered: Bool[np.ndarray, " row"]
+) -> pd.Categorical:
+    """`NA` is no session, as in a shared baseline, unless other rows of that phase have one."""
+    absent = words.MISSING - {"none"}
+    sessions = column.categories(
+        lambda v: "" if words.label(v).lower() in absent else words.label(v)
+    )
+    if (lost := (sessions == "") & (labels["session"] != "")).any():
+        test = 2 * labels["participant"].codes.astype(int) + post
+        lost &= np.isin(test, test[(sessions != "") & answered])
+        column.refuse(lost, _relabel("session", column, lost))
+    return sessions
+
+
 def _answers(
-    columns: dict[str, Column], task: np.ndarray, response: np.ndarray
+    columns: dict[str, Column],
+    task: Int[np.ndarray, " row"],
+    response: pd.Categorical,
+    leading: np.ndarray,
+    answered: Bool[np.ndarray, " row"],
 ) -> dict[str, np.ndarray]:
     if "task" in columns:
+        codes = {columns["task"].first(task == -2): "TASK"}
         columns["task"].refuse(
-            task == UNKNOWN,
-            f"is not a task: use {', '.join(TASKS)}. If the column means something else, leave "
+            task == -2,
+            f"is not a task. Say which it is ({', '.join(TASKS)}) with "
+            f"{spell('values', {'task': codes})}. If the column means something else, leave "
             f"it out with {spell('columns', {'task': ''})}.",
         )
-    if (bad := response == UNKNOWN).any():
-        codes = sorted(words.label(value)[:40] for value in columns["response"].take(bad).values)
+    if (bad := (response == UNKNOWN) & answered).any():
+        typed = sorted(words.label(value)[:40] for value in columns["response"].take(bad).values)
         columns["response"].refuse(
             bad,
             "is not a known response, and codes are never guessed. Say what each means "
-            f"({', '.join(words.ANSWERS)} or ignore) with "
-            f"{spell('responses', dict.fromkeys(codes[:6], 'ANSWER'))}.",
+            f"({', '.join((*words.ANSWERS, *words.SCORES))} or ignore) with "
+            f"{spell('responses', dict.fromkeys(typed[:6], 'ANSWER'))}.",
         )
-    tasks = pd.Index(TASKS, dtype=object).get_indexer(pd.Index(task, dtype=object))
-    answers = pd.Index(words.ANSWERS, dtype=object).get_indexer(pd.Index(response, dtype=object))
+    answers = _index(response, words.ANSWERS)
+    if (scored := response.isin(words.SCORES)).any():
+        task = np.where(scored & (task == -1), TASKS.index("order"), task)
+        columns["response"].refuse(
+            scored & (task != TASKS.index("order")),
+            "means correct or incorrect, which gives the answer only in the order task.",
+        )
+        columns["soa"].refuse(
+            scored & (leading == 0),
+            "has no correct order, so the answer is unknown. Name the column of the order that was "
+            f"scored as correct with {spell('columns', {'leading': 'NAME'})}, or use "
+            f"{spell('drop', {columns['soa'].name: 0})}.",
+        )
+        visual, auditory = map(words.ANSWERS.index, words.ORDERS)
+        reported = np.where((leading > 0) == (response == "correct"), visual, auditory)
+        answers = np.where(scored, reported, answers)
     for index, (name, allowed) in enumerate(RESPONSES.items()):
         possible = np.array([answer in allowed for answer in words.ANSWERS])
         columns["response"].refuse(
-            (tasks == index) & ~possible[answers],
+            (task == index) & ~possible[answers],
             f"is not an answer of the {name} task, which has {', '.join(filter(None, allowed))}. "
             f"Correct the `task` column or {spell('task', name)}.",
         )
-    return {"task": tasks, "answer": answers}
+    return {"task": task.astype(np.int8), "answer": np.where(answered, answers, NO_ANSWER)}
 
 
-def _numbers(
-    sheet: Sheet, columns: dict[str, Column], options: ReadOptions, notes: list[str]
-) -> dict[str, np.ndarray]:
-    size = len(columns["soa"].rows)
-    numbers = {role: np.full(size, np.nan) for role in ("adapter_soa", "exposure_trials")}
-    numbers["count"] = np.ones(size)
-    beside = [columns[role] for role in ("soa", "adapter_soa") if role in columns]
-    parse = partial(
-        Column.numbers, decimal=options.decimal, point=sheet.decimal_point, beside=beside
-    )
-    for role, option in (("soa", "unit"), ("adapter_soa", "adapter_unit")):
-        if column := columns.get(role):
-            unit = getattr(options, option) or options.unit or header_unit(column.name) or "ms"
-            times = parse(column, unit=unit)
-            scale = 1000.0 if unit == "s" else 1.0
-            column.refuse(
-                np.abs(times) > MAX_SOA_MS / scale,
-                f"{unit} is beyond the limit of {MAX_SOA_MS:,.0f} ms."
-                + (f" If the column is in ms, use {spell(option, 'ms')}." if unit == "s" else ""),
-            )
-            if unit == "s":
-                notes.append(f"{column.name!r} was converted from seconds to ms.")
-            sign = 1 if options.positive == "visual_first" else -1
-            numbers[role] = round_soa(sign * scale * times)
-    columns["soa"].refuse(np.isnan(numbers["soa"]), "is no SOA, yet the row has a response.")
-    if column := columns.get("leading"):
-        first = column.decode(options.leading, words.LEADING_WORDS)
-        column.refuse(
-            ~np.isin(first, words.ORDERS) & (numbers["soa"] != 0),
-            "does not say which stimulus came first. Give its codes, as in "
-            f"{spell('leading', {'A': 'auditory_first', 'V': 'visual_first'})}.",
-        )
-        numbers["soa"] = np.where(first == "auditory_first", -1, 1) * np.abs(numbers["soa"]) + 0.0
-    for role, limit in (("count", MAX_COUNT), ("exposure_trials", MAX_EXPOSURE_TRIALS)):
-        if column := columns.get(role):
-            value = parse(column)
-            whole = (value >= 0) & (value <= limit) & (value == np.round(value))
-            optional = np.isnan(value) & (role != "count")
-            column.refuse(~whole & ~optional, f"is not a whole number from 0 to {limit:,}.")
-            numbers[role] = value
-    return numbers
-
-
-def _refuse_unread_counts(sheet: Sheet, trials: dict[str, np.ndarray]) -> None:
-    """Counts under another name would be read as one trial each."""
+def _check_counts(
+    sheet: Sheet, count: Column | None, trials: dict[str, Any], answered: Bool[np.ndarray, " row"]
+) -> None:
+    """Refuse counts under another name, and a trial counter under the name of counts."""
     suspects = [name for name in sheet.header if words.key(name) in words.COUNT_LIKE]
-    if (
-        suspects
-        and len(trials["row"])
-        and not pd.DataFrame(trials).drop(columns="row").duplicated().any()
-    ):
+    if not (count or suspects) or not answered.any():
+        return
+    table = pd.DataFrame(trials)[answered]
+    test = [*LABELS, "post", "adapter_soa", "exposure_trials", "task"]
+    repeats = table.duplicated([*test, "soa", "answer"]).any()
+    if not count and not repeats:
         raise InputError(
             f"{sheet.name} has one row per SOA and response, so its column {suspects[0]!r} may "
             f"hold counts. If so, use {spell('columns', {'count': suspects[0]})}; if each row is "
             f"one trial, use {spell('columns', {'count': ''})}."
+        )
+    if not count:
+        return
+    # A counter rises down the rows or, if they were sorted, goes in ones within a test or an SOA.
+    signs = [np.diff(table["count"]) > 0]
+    for by in (test, [*test, "soa"]) if repeats else ():
+        steps = table.sort_values("count").groupby(by, dropna=False)["count"].diff()
+        signs.append(steps.dropna().to_numpy() == 1)
+    if any(len(sign) >= 10 and sign.mean() >= 0.85 for sign in signs):
+        raise InputError(
+            f"{sheet.name}, column {count.name!r} seems to number the trials, not to say how many "
+            f"each row stands for. If so, use {spell('columns', {'trial': count.name})}; if it "
+            f"does hold counts, use {spell('columns', {'count': count.name})}."
         )

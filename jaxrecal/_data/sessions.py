@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from _multisensory.errors import InputError
@@ -27,6 +27,7 @@ class Run:
     adapter_soa: float
     exposure_trials: float
     phase_is_session: bool
+    exposure_assumed: bool = False
 
 
 def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> None:
@@ -40,12 +41,6 @@ def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> 
         posts = [run for run in members if run.post]
         adapter = _session_value(members, "adapter_soa", "adapters", options, notes)
         length = _session_value(posts, "exposure_trials", "exposure lengths", options, notes)
-        if posts and math.isnan(length):
-            length = DEFAULT_EXPOSURE_TRIALS
-            notes.append(
-                f"The default of {length} exposure trials was used where none is given; change it "
-                "with --exposure-trials (Python: exposure_trials=)."
-            )
         if posts and math.isnan(adapter):
             notes.append(
                 "Not every session's adapter SOA is known. Only descriptive fits work without it; "
@@ -55,6 +50,31 @@ def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> 
             run.adapter_soa = adapter if session else math.nan
             run.exposure_trials = length if run.post else 0
     _refuse_split_sessions(sessions)
+
+
+def settle_lengths(
+    blocks: Sequence[Run], counted: Mapping[tuple[str, str], int], notes: list[str]
+) -> None:
+    """Give post-tests of no stated length the number of their exposure rows, or the default."""
+    used = set()
+    for run in blocks:
+        rows = counted.get((run.participant, run.session), 0) if run.post else 0
+        if math.isnan(run.exposure_trials):
+            run.exposure_trials, run.exposure_assumed = rows or DEFAULT_EXPOSURE_TRIALS, not rows
+            used.add(rows)
+        elif rows and rows != run.exposure_trials:
+            notes.append(
+                "Where an exposure length is given, it was used, and not the differing number of "
+                "exposure rows."
+            )
+    if 0 in used:
+        notes.append(
+            f"The default of {DEFAULT_EXPOSURE_TRIALS} exposure trials was used where none is "
+            "given; change it with --exposure-trials (Python: exposure_trials=)."
+        )
+    if used := used - {0}:
+        span = f"{min(used)} to {max(used)}" if len(used) > 1 else f"{min(used)}"
+        notes.append(f"Exposure rows were counted: {span} in a session.")
 
 
 def _refuse_split_sessions(sessions: Mapping[str, list[Run]]) -> None:

@@ -15,7 +15,7 @@ from natsort import natsorted
 
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.header import HEADER_ROWS, find_header, holds_trials
+from jaxrecal._data.header import HEADER_ROWS, by_position, find_header, holds_trials
 from jaxrecal._data.matlab import matlab_table
 from jaxrecal._data.options import ReadOptions, spell
 
@@ -63,30 +63,48 @@ def load_sheets(source: Source, options: ReadOptions, notes: list[str]) -> Itera
             raise InputError(f"Expected a path or a DataFrame, not a {type(item).__name__}.")
         else:
             path = Path(item).expanduser()
-            for file in _folder_files(path) if path.is_dir() else [path]:
+            for file in _folder_files(path, notes) if path.is_dir() else [path]:
                 paths.setdefault(file.resolve(), (file, file != path))
     for path, in_folder in paths.values():
         try:
             sheets = _file_sheets(path, options, notes)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-        # A folder's read-me is no table, but a table with a misnamed column must not go missing.
-        if in_folder and path.suffix.lower() == ".txt" and _is_prose(sheets[0], options):
-            notes.append(f"{path} holds no table of trials, and was passed over.")
-        else:
-            yield from sheets
+        for sheet in sheets:
+            if (in_folder or len(paths) > 1) and _is_not_data(sheet, path, in_folder, options):
+                notes.append(f"{path} holds no table of trials, and was passed over.")
+            else:
+                yield sheet
 
 
-def _is_prose(sheet: Sheet, options: ReadOptions) -> bool:
-    return find_header([sheet.header], options)[0] < 2
+def _is_not_data(sheet: Sheet, path: Path, in_folder: bool, options: ReadOptions) -> bool:
+    """A read-me or a table that we wrote is no data, but one with a misnamed column may be."""
+    if path.name.endswith(".parameters.csv") or (in_folder and _holds_results(path.parent)):
+        return by_position(options) or not holds_trials(sheet.header, options)
+    if by_position(options):
+        prose = not find_header(sheet.cells[:HEADER_ROWS].to_numpy().tolist(), options)[0]
+    else:
+        prose = find_header([sheet.header], options)[0] < 2
+    return in_folder and path.suffix.lower() == ".txt" and prose
 
 
-def _folder_files(folder: Path) -> list[Path]:
+def _holds_results(folder: Path) -> bool:
+    manifest = folder / "run.json"
+    return manifest.is_file() and b'"multisensory_jax_format"' in manifest.read_bytes()
+
+
+def _folder_files(folder: Path, notes: list[str]) -> list[Path]:
+    """The data files below a folder, without those in folders of our results."""
+    ours = sorted(path.parent for path in folder.rglob("run.json") if _holds_results(path.parent))
+    notes.extend(f"{path} holds results, and was passed over." for path in ours if path != folder)
+    # Results may also have been written into the very folder of the data.
+    skipped = {path / "figures" if path == folder else path for path in ours}
     found = (
         path
         for path in folder.rglob("*")
         if path.suffix.lower() in SUFFIXES
         and path.is_file()
+        and skipped.isdisjoint(path.parents)
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
     files = list(islice(found, MAX_FILES + 1))
@@ -114,7 +132,7 @@ def _file_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list[She
             "give counts per SOA and response in a `count` column."
         )
     if suffix == ".mat":
-        return [_frame_sheet(str(path), matlab_table(path), path)]
+        return [_frame_sheet(str(path), matlab_table(path, options), path)]
     if suffix in WORKBOOKS:
         return _workbook_sheets(path, options, notes)
     return [_text_sheet(path, options)]
@@ -132,7 +150,7 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
     if "\0" in text:
         raise InputError(f"{path} holds NUL characters, so it is not plain text. {remedy}")
     if not text.strip():
-        raise InputError(f"{path} is empty.")
+        return Sheet(str(path), [], pd.DataFrame(), path)
     try:
         separator, start, header = _layout(text, options)
         if len(header) > MAX_COLUMNS:
@@ -162,7 +180,7 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
     for row, value in spare[spare != ""].items():
         if words.label(value):
             raise _too_wide(path, row)
-    return Sheet(str(path), [words.label(name) for name in header], cells, path, separator == ",")
+    return Sheet(str(path), header, cells, path, separator == ",")
 
 
 def _too_wide(path: Path, row: object) -> InputError:
@@ -176,11 +194,13 @@ def _layout(text: str, options: ReadOptions) -> tuple[str, int, list[str]]:
     """The separator under which a row names the most columns, that row's index, and its fields."""
     top = text[:1_000_000]
     layouts: list[tuple[int, int, str, int, list[str]]] = []
-    for separator in ",;\t| ":
+    # With no names to go by, a comma is the separator only if it cannot be a decimal mark.
+    for separator in ";\t|, " if by_position(options) else ",;\t| ":
         reader = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=True)
         rows = list(islice(reader, HEADER_ROWS))
-        known, start = find_header(rows, options)
-        header = rows[start] if rows else []
+        known, start, header = find_header(rows, options)
+        if known and by_position(options) and holds_trials(header, options):
+            return separator, start, header
         # Spaces also part the words of a title, so they count only where nothing else does.
         if separator != " " or (holds_trials(header, options) and max(layouts)[0] < 2):
             layouts.append((known, len(header), separator, start, header))
@@ -210,8 +230,7 @@ def _workbook_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list
     sheets, known = [], []
     for name, rows in grids.items():
         if rows:
-            score, start = find_header(rows[:HEADER_ROWS], options)
-            header = [words.label(cell) for cell in rows[start]]
+            score, start, header = find_header(rows, options)
             cells = pd.DataFrame(np.array(rows, dtype=object), dtype=object).iloc[start + 1 :]
             cells.index += 1
             title = f"{path}, sheet {name!r}" if len(names) > 1 else str(path)
@@ -224,7 +243,7 @@ def _workbook_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list
     tables = [
         sheet
         for sheet, score in zip(sheets, known, strict=True)
-        if holds_trials(sheet.header, options) or score >= 4
+        if (score and holds_trials(sheet.header, options)) or score >= 4
     ] or [sheets[int(np.argmax(known))]]
     notes.extend(
         f"{sheet.name} holds no table of trials, and was passed over."

@@ -10,6 +10,7 @@ import pandas as pd
 IGNORE = "ignore"
 ORDERS = ("visual_first", "auditory_first")
 ANSWERS = ("auditory_first", "simultaneous", "visual_first", "asynchronous")
+SCORES = ("correct", "incorrect")
 
 # Each role's column names, as keys. An earlier name wins over a later one.
 COLUMNS: dict[str, tuple[str, ...]] = {
@@ -24,7 +25,10 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "condition": ("condition",),
     "exposure_trials": ("exposuretrials",),
     "count": ("count", "counts"),
+    "trial": ("trial", "trialnumber", "trialnum", "trialno", "trialindex"),
     "leading": (),
+    # Columns of counts, one for each answer.
+    **dict.fromkeys(ANSWERS, ()),
 }
 # Names that may hold counts, but may as well hold trial numbers or the pitch of a tone.
 COUNT_LIKE = ("n", "freq", "frequency", "ntrials", "trials", "nresponses", "number", "weight")
@@ -40,7 +44,9 @@ RESPONSE_WORDS = {
 PHASE_WORDS = {
     **dict.fromkeys(("pre", "pretest", "baseline"), "pre"),
     **dict.fromkeys(("post", "posttest"), "post"),
-    **dict.fromkeys(("practice", "training", "exposure"), IGNORE),
+    **dict.fromkeys(("practice", "training"), IGNORE),
+    "exposure": "exposure",
+    "topup": "top_up",
 }
 TASK_WORDS = {
     "ternary": "ternary",
@@ -76,7 +82,7 @@ def key(value: object) -> str:
 
 
 def listing(labels: Iterable[object], limit: int = 12) -> str:
-    """The first labels, quoted, for a message."""
-    shown = [repr(label(item)[:60]) for item in labels]
+    """The first labels, quoted, for a message. One is cut only if nobody would paste it back."""
+    shown = [repr(text[:500]) + "..." * (len(text) > 500) for text in map(label, labels)]
     rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest

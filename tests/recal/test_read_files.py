@@ -238,7 +238,7 @@ def test_an_options_file_is_overridden_by_keywords(tmp_path):
         ("read = 1", "must be written as a table"),
         ("[read", "not valid TOML"),
         ('[read]\nunits = "s"', "Did you mean unit"),
-        ('[read]\nunit = "frames"', "--unit .*'frames' is not one of"),
+        ('[read]\nunit = "ticks"', "--unit .*'ticks' is not one of"),
         ("[read]\nexposure_trials = 2.5", "not a whole number"),
         ('[read]\nresponses = "1"', "pairs"),
     ],
