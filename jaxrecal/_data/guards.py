@@ -1,4 +1,4 @@
-"""Refusals of data that parse well but would be misread: by unit, by sign, or twice over.
+"""Refusals of data that parse well but would be misread: by unit, by sign or by label.
 
 Each takes the table of trials, with the `block` and `task` of every row settled.
 """
@@ -11,8 +11,11 @@ import pandas as pd
 
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.options import ReadOptions, spell
-from jaxrecal._data.records import SIGN_CONVENTION, TASKS
+from jaxrecal._data.copies import check_copies
+from jaxrecal._data.frames import MOST_FRAMES, frames_evidence
+from jaxrecal._data.header import header_unit
+from jaxrecal._data.options import ReadOptions, spell, unless
+from jaxrecal._data.records import MIN_TRIALS, SIGN_CONVENTION, TASKS
 from jaxrecal._data.rows import Rows
 from jaxrecal._data.sessions import Run
 
@@ -20,8 +23,8 @@ from jaxrecal._data.sessions import Run
 SECONDS_BELOW = 5.0
 # The chance that one level of a test refuses a study in which everybody guesses.
 FALSE_ALARMS = 1e-5
-# Fewer trials than this say nothing about how a file was coded.
-MIN_TRIALS = 20
+# The log Bayes factor for frames. SOAs in ms reach it in fewer than 1 study in 1,000.
+_FRAMES_EVIDENCE = 7.0
 # Which stimulus each of `words.ANSWERS` puts first, with the sign of the SOA.
 _DIRECTION = np.array([-1.0, 0.0, 1.0, 0.0])
 _SIMULTANEOUS = words.ANSWERS.index("simultaneous")
@@ -34,19 +37,19 @@ def run_guards(
     """Raise `InputError` if the trials look misread, by any check that is not skipped."""
     people = pd.factorize(np.array([run.participant for run in blocks], dtype=object))[0]
     trials = trials.assign(person=people[trials["block"]])
-    if "copies" not in options.skip_checks and len(sheets) > 1:
-        _check_copies(trials, sheets, options)
+    _check_baselines(trials, blocks)
+    if "copies" not in options.skip_checks:
+        check_copies(trials, sheets, options)
+    if "conditions" not in options.skip_checks:
+        _check_conditions(trials, sheets)
     if "unit" not in options.skip_checks:
+        _check_frames(trials, sheets)
         _check_unit(trials, blocks, sheets)
     if "unsigned" not in options.skip_checks:
         _check_unsigned(trials, sheets)
     if "sign" not in options.skip_checks:
         _check_sign(trials, blocks, sheets, options)
         _check_peak(trials, sheets)
-
-
-def _unless(check: str) -> str:
-    return f"If the data are right as they are, use {spell('skip_checks', [check])}."
 
 
 def _cell(row: pd.Series, role: str, sheets: Sequence[Rows]) -> str:
@@ -57,31 +60,61 @@ def _farthest(trials: pd.DataFrame, role: str) -> pd.Series:
     return trials.iloc[int(trials[role].abs().argmax())]
 
 
-def _check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
-    seen: dict[bytes, int] = {}
-    content = trials[["block", "task", "soa", "answer", "count"]].to_numpy(dtype=float)
-    source = trials["source"].to_numpy()
-    for rows in trials.groupby(["source", "person"]).indices.values():
-        here = source[rows[0]]
-        if (
-            len(rows) >= MIN_TRIALS
-            and (other := seen.setdefault(content[rows].tobytes(), here)) != here
-        ):
+def _check_baselines(trials: pd.DataFrame, blocks: Sequence[Run]) -> None:
+    """A few pre-test rows whose session cell is empty are no baseline of their own."""
+    sizes = np.bincount(trials["block"], trials["count"])
+    smallest: dict[str, float] = {}
+    for run, size in zip(blocks, sizes, strict=True):
+        if run.session and not run.post:
+            smallest[run.participant] = min(size, smallest.get(run.participant, size))
+    for run, size in zip(blocks, sizes, strict=True):
+        if not run.session and size < min(MIN_TRIALS, smallest.get(run.participant, 0) / 4):
             raise InputError(
-                f"{sheets[other].source} and {sheets[here].source} hold the same trials of "
-                f"participant {trials['participant'].iloc[rows[0]]!r}, which would count twice. "
-                f"Read only one of them. {_unless('copies')}"
+                f"{run.place}: the row names no session, though the other pre-test rows of "
+                f"participant {run.participant!r} do. Fill it in, or set such rows aside with "
+                f"{spell('drop', {'session': ''})}."
             )
-    if options.sheets:
-        return
-    # Sheets of one workbook that share a block are more often two versions than two halves.
-    books: dict[tuple[object, int, int], int] = {}
-    for here, block, task in trials[["source", "block", "task"]].drop_duplicates().to_numpy():
-        if (other := books.setdefault((sheets[here].path or here, block, task), here)) != here:
+
+
+def _check_conditions(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """A column that only numbers the SOAs, or their sizes, leaves no condition with a curve."""
+    labelled = trials[trials["condition"] != ""]
+    for soa, fewest in ((labelled["soa"], 2), (labelled["soa"].abs(), 3)) if len(labelled) else ():
+        within = soa.groupby([labelled["person"], labelled["condition"]], observed=True)
+        single = (within.min() == within.max()).groupby("person").all()
+        own = labelled.assign(soa=soa)[labelled["person"].isin(single.index[single])]
+        people = own.groupby("person").agg(soas=("soa", "nunique"), trials=("count", "sum"))
+        if len(bad := people.index[(people["soas"] >= fewest) & (people["trials"] >= MIN_TRIALS)]):
+            row = own[own["person"] == bad[0]].iloc[0]
             raise InputError(
-                f"{sheets[other].source} and {sheets[here].source} hold trials of the same test. "
-                f"Name the sheet or sheets to read with {spell('sheets', ['NAME'])}."
+                f"{_cell(row, 'condition', sheets)}: each condition of participant "
+                f"{row['participant']!r} has one SOA{' and its negative' * (fewest == 3)}, so the "
+                "column seems to number the SOAs. Leave it out with "
+                f"{spell('columns', {'condition': ''})}. {unless('conditions')}"
             )
+
+
+def _check_frames(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """Small whole numbers are not ms if they are tiny, or if the answers resolve them too well."""
+    size = trials["soa"].abs()
+    unlike = (size > MOST_FRAMES) | (size != size.round())
+    small = trials[~unlike.groupby([trials["source"], trials["person"]]).transform("any")]
+    suspects = [own for _, own in small.groupby(["source", "person"])]
+    evidence = np.array([frames_evidence(own) for own in suspects])
+    tiny = np.array([0 < own["soa"].abs().max() <= SECONDS_BELOW for own in suspects])
+    if suspects and (
+        tiny.any() or max(evidence.sum(), evidence.max() - np.log(len(evidence))) > _FRAMES_EVIDENCE
+    ):
+        row = _farthest(suspects[np.argmax(tiny if tiny.any() else evidence)], "soa")
+        remedy = spell("frame_rate", 60)
+        if header_unit(sheets[row["source"]].names["soa"]):
+            remedy += f" and {spell('unit', 'frames')}"
+        raise InputError(
+            f"{_cell(row, 'soa', sheets)}: the SOAs are whole numbers up to {abs(row['soa']):g}, "
+            "and nobody tells so few ms apart. If they count frames, give the screen's frame rate "
+            f"in Hz, as in {remedy}. For seconds, use {spell('unit', 's')}, and for numbered "
+            f"levels {spell('values', {'soa': {'1': 'MS'}})}. {unless('unit')}"
+        )
 
 
 def _check_unit(trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Rows]) -> None:
@@ -105,13 +138,13 @@ def _check_unit(trials: pd.DataFrame, blocks: Sequence[Run], sheets: Sequence[Ro
             raise InputError(
                 f"{_cell(row, role, sheets)}: an SOA of size {abs(row[role]):g} ms is far too "
                 "small, so the unit seems to be seconds, not milliseconds. If the whole column is "
-                f"in seconds, use {spell(option, 's')}. {_unless('unit')}"
+                f"in seconds, use {spell(option, 's')}. {unless('unit')}"
             )
     given = [abs(run.adapter_soa) for run in blocks if abs(run.adapter_soa) > 0]
     if given and (min(given) < 1 or max(given) <= SECONDS_BELOW):
         raise InputError(
             f"An adapter of {min(given):g} ms looks like seconds: --adapter-soa (Python: "
-            f"adapter_soa=) is always in ms, whatever the file's unit. {_unless('unit')}"
+            f"adapter_soa=) is always in ms, whatever the file's unit. {unless('unit')}"
         )
 
 
@@ -132,7 +165,7 @@ def _check_unsigned(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
                 f"(up to {abs(row['soa']):g} ms) all have one sign, and the answers do not bear it "
                 "out: they seem unsigned, with the sign missing. Name the column that says which "
                 f"stimulus came first with {spell('columns', {'leading': 'NAME'})}. "
-                f"{_unless('unsigned')}"
+                f"{unless('unsigned')}"
             )
 
 
@@ -216,14 +249,14 @@ def _check_sign(
             f"{where}: the responses of participant {words.listing(people)} run against the sign "
             f"of the SOA (most of all in the test at {run.place}), while others follow it. Mend "
             "the sign convention or the swapped keys there, or use "
-            f"{spell('exclude', people[:12])}. {_unless('sign')}"
+            f"{spell('exclude', people[:12])}. {unless('sign')}"
         )
     other = next(order for order in words.ORDERS if order != options.positive)
     raise InputError(
         f"{where}: the responses run against the sign of the SOA. Here, "
         f"{SIGN_CONVENTION} If the file's sign convention is that positive means "
         f"{other.replace('_', ' ')}, use "
-        f"{spell('positive', other)}; if not, the response codes are swapped. {_unless('sign')}"
+        f"{spell('positive', other)}; if not, the response codes are swapped. {unless('sign')}"
     )
 
 
@@ -245,5 +278,5 @@ def _check_peak(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
             raise InputError(
                 f"{_cell(row, 'response', sheets)}: participant {row['participant']!r} answers "
                 "'simultaneous' more often at long SOAs of either sign than at short ones, so the "
-                f"codes seem swapped. Check --responses (Python: responses=). {_unless('sign')}"
+                f"codes seem swapped. Check --responses (Python: responses=). {unless('sign')}"
             )

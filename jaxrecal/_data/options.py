@@ -33,6 +33,11 @@ def spell(name: str, value: str | float | list[str] | dict[str, Any]) -> str:
     return f"--{name.replace('_', '-')} {typed} (Python: {name}={value!r})"
 
 
+def unless(check: str) -> str:
+    """The last sentence of a refusal by one of `CHECKS`."""
+    return f"If the data are right as they are, use {spell('skip_checks', [check])}."
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The keyword options of `read_trials`, which documents them, after checking."""

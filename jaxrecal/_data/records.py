@@ -29,6 +29,8 @@ MAX_SOA_MS = 10_000.0
 MAX_EXPOSURE_TRIALS = 100_000
 MAX_BLOCKS = 2_000
 MAX_CELLS = 200_000
+# Fewer trials than this say nothing about how a file was coded.
+MIN_TRIALS = 20
 _CELL_ARRAYS = ("task", "soa", "counts")
 
 

@@ -66,26 +66,19 @@ def load_sheets(source: Source, options: ReadOptions, notes: list[str]) -> Itera
             for file in _folder_files(path, notes) if path.is_dir() else [path]:
                 paths.setdefault(file.resolve(), (file, file != path))
     for path, in_folder in paths.values():
+        # A read-me is no table, nor is one of ours; but a misnamed column must not lose a file.
+        ours = in_folder and _holds_results(path.parent)
+        may_be_prose = ours or (in_folder and path.suffix.lower() == ".txt")
+        truth = path.name.endswith(".parameters.csv") and (in_folder or len(paths) > 1)
         try:
-            sheets = _file_sheets(path, options, notes)
+            sheets = [] if truth else _file_sheets(path, options, notes, may_be_prose)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-        for sheet in sheets:
-            if (in_folder or len(paths) > 1) and _is_not_data(sheet, path, in_folder, options):
-                notes.append(f"{path} holds no table of trials, and was passed over.")
-            else:
-                yield sheet
-
-
-def _is_not_data(sheet: Sheet, path: Path, in_folder: bool, options: ReadOptions) -> bool:
-    """A read-me or a table that we wrote is no data, but one with a misnamed column may be."""
-    if path.name.endswith(".parameters.csv") or (in_folder and _holds_results(path.parent)):
-        return by_position(options) or not holds_trials(sheet.header, options)
-    if by_position(options):
-        prose = not find_header(sheet.cells[:HEADER_ROWS].to_numpy().tolist(), options)[0]
-    else:
-        prose = find_header([sheet.header], options)[0] < 2
-    return in_folder and path.suffix.lower() == ".txt" and prose
+        if ours:
+            sheets = [sheet for sheet in sheets if holds_trials(sheet.header, options)]
+        if not sheets:
+            notes.append(f"{path} holds no table of trials, and was passed over.")
+        yield from sheets
 
 
 def _holds_results(folder: Path) -> bool:
@@ -123,7 +116,9 @@ def _frame_sheet(name: str, frame: pd.DataFrame, path: Path | None = None) -> Sh
     return Sheet(name, [words.label(column) for column in frame.columns], frame, path, True)
 
 
-def _file_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list[Sheet]:
+def _file_sheets(
+    path: Path, options: ReadOptions, notes: list[str], may_be_prose: bool
+) -> list[Sheet]:
     suffix = path.suffix.lower()
     limit = MAX_WORKBOOK_BYTES if suffix in WORKBOOKS else MAX_TEXT_BYTES
     if path.stat().st_size > limit:
@@ -135,10 +130,10 @@ def _file_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list[She
         return [_frame_sheet(str(path), matlab_table(path, options), path)]
     if suffix in WORKBOOKS:
         return _workbook_sheets(path, options, notes)
-    return [_text_sheet(path, options)]
+    return _text_sheets(path, options, may_be_prose)
 
 
-def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
+def _text_sheets(path: Path, options: ReadOptions, may_be_prose: bool) -> list[Sheet]:
     remedy = (
         f"Save it as CSV in UTF-8, or name its encoding, such as {spell('encoding', 'cp1252')} "
         "or utf-16."
@@ -150,9 +145,11 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
     if "\0" in text:
         raise InputError(f"{path} holds NUL characters, so it is not plain text. {remedy}")
     if not text.strip():
-        return Sheet(str(path), [], pd.DataFrame(), path)
+        return [Sheet(str(path), [], pd.DataFrame(), path)]
     try:
-        separator, start, header = _layout(text, options)
+        known, _, separator, start, header = _layout(text, options)
+        if may_be_prose and known < 2:
+            return []
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
         lines = io.StringIO(text)
@@ -180,7 +177,7 @@ def _text_sheet(path: Path, options: ReadOptions) -> Sheet:
     for row, value in spare[spare != ""].items():
         if words.label(value):
             raise _too_wide(path, row)
-    return Sheet(str(path), header, cells, path, separator == ",")
+    return [Sheet(str(path), header, cells, path, separator == ",")]
 
 
 def _too_wide(path: Path, row: object) -> InputError:
@@ -190,8 +187,8 @@ def _too_wide(path: Path, row: object) -> InputError:
     )
 
 
-def _layout(text: str, options: ReadOptions) -> tuple[str, int, list[str]]:
-    """The separator under which a row names the most columns, that row's index, and its fields."""
+def _layout(text: str, options: ReadOptions) -> tuple[int, int, str, int, list[str]]:
+    """The best header's numbers of known and of all columns, its separator, index and names."""
     top = text[:1_000_000]
     layouts: list[tuple[int, int, str, int, list[str]]] = []
     # With no names to go by, a comma is the separator only if it cannot be a decimal mark.
@@ -200,13 +197,13 @@ def _layout(text: str, options: ReadOptions) -> tuple[str, int, list[str]]:
         rows = list(islice(reader, HEADER_ROWS))
         known, start, header = find_header(rows, options)
         if known and by_position(options) and holds_trials(header, options):
-            return separator, start, header
+            return known, len(header), separator, start, header
         # Spaces also part the words of a title, so they count only where nothing else does.
         if separator != " " or (holds_trials(header, options) and max(layouts)[0] < 2):
             layouts.append((known, len(header), separator, start, header))
         if known >= 4:
             break
-    return max(layouts)[2:]
+    return max(layouts)
 
 
 def _workbook_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list[Sheet]:

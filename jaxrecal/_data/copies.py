@@ -1,0 +1,123 @@
+"""Refusals of trials that would count twice: versions of a file, and tables pasted again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from _multisensory.errors import InputError
+from jaxrecal._data.options import ReadOptions, spell, unless
+from jaxrecal._data.records import MIN_TRIALS
+from jaxrecal._data.rows import Rows
+
+_CONTENT = ["post", "task", "soa", "answer", "count"]
+
+
+def check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
+    """Raise `InputError` if some of the trials are there twice."""
+    if len(sheets) > 1:
+        _check_sheets(trials, sheets, options)
+        _check_versions(trials, sheets)
+    _check_numbers(trials, sheets)
+    _check_halves(trials, sheets)
+
+
+def _refuse(first: pd.Series, second: pd.Series, sheets: Sequence[Rows]) -> NoReturn:
+    a, b = (sheets[row["source"]].source for row in (first, second))
+    if first["source"] == second["source"]:
+        where = f"{a}: the rows from {first['row']} and those from {second['row']}"
+        remedy = "Delete the second copy."
+    else:
+        where, remedy = f"{a} and {b}", "Read only one of them."
+    raise InputError(
+        f"{where} hold the same trials of participant {first['participant']!r}, which would count "
+        f"twice. {remedy} {unless('copies')}"
+    )
+
+
+def _check_sheets(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
+    """Sheets of one workbook that share a block are more often two versions than two halves."""
+    books: dict[tuple[object, int, int], int] = {}
+    tests = trials[["source", "block", "task"]].drop_duplicates().to_numpy()
+    for here, block, task in () if options.sheets else tests:
+        if (other := books.setdefault((sheets[here].path or here, block, task), here)) != here:
+            raise InputError(
+                f"{sheets[other].source} and {sheets[here].source} hold trials of the same test. "
+                f"Name the sheet or sheets to read with {spell('sheets', ['NAME'])}."
+            )
+
+
+def _check_versions(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """One file's trials are another's, or what is left of them after some were deleted."""
+    content = trials.groupby(_CONTENT, sort=False).ngroup().to_numpy()
+    soa = trials["soa"].to_numpy()
+    for pair in _comparable(trials, sheets):
+        short, long = sorted(pair, key=len)
+        share = len(short) / len(long)
+        if len(short) < MIN_TRIALS or share < 0.5:
+            continue
+        rest = iter(content[long].tolist())
+        if all(trial in rest for trial in content[short].tolist()) and (
+            share >= 0.95 or _shuffled(soa[short])
+        ):
+            _refuse(trials.iloc[pair[0][0]], trials.iloc[pair[1][0]], sheets)
+
+
+def _comparable(
+    trials: pd.DataFrame, sheets: Sequence[Rows]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of sets of rows, from two files, of which one may be a version of the other."""
+    block, source = trials["block"].to_numpy(), trials["source"].to_numpy()
+    by_person = defaultdict(list)
+    for rows in trials.groupby(["source", "person"]).indices.values():
+        by_person[trials["person"].iat[rows[0]]].append((rows, set(block[rows].tolist())))
+    for own in by_person.values():
+        for (a, in_a), (b, in_b) in combinations(own, 2):
+            if shared := list(in_a & in_b):
+                yield a[np.isin(block[a], shared)], b[np.isin(block[b], shared)]
+    # Labels from the names P1 and P1_cleaned differ, so such files share no block.
+    whole = {source[rows[0]]: rows for rows in trials.groupby("source").indices.values()}
+    names = {path.with_suffix(""): i for i in whole if (path := sheets[i].path)}
+    for path, index in names.items():
+        for end in range(1, len(path.name)):
+            start = path.parent / path.name[:end]
+            if not path.name[end].isdigit() and start in names:
+                yield whole[names[start]], whole[index]
+
+
+def _shuffled(soa: np.ndarray) -> bool:
+    """Whether SOAs are too irregular for two runs to agree by chance, as sorted ones may."""
+    levels = len(np.unique(soa))
+    return levels > 0.9 * len(soa) or len(np.unique(soa[:-1] + 1j * soa[1:])) > 2 * levels
+
+
+def _check_numbers(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """Trial numbers may start afresh in each run, but then they do not hold the same trials."""
+    numbered = trials[trials["trial"].notna()]
+    key = ["block", "task", "trial"]
+    if numbered.empty or not (again := numbered.duplicated(key)).any():
+        return
+    first = numbered.groupby(key)[["soa", "answer"]].transform("first")
+    same = (numbered[["soa", "answer"]] == first)[again].groupby(numbered["person"]).all()
+    # Where runs share one order of SOAs, a keen observer may well answer two of them alike.
+    if (same["soa"] & ~same["answer"]).any():
+        return
+    for person in same.index[same.all(axis=1)]:
+        own = numbered["person"] == person
+        copies = numbered[own & again]
+        if len(copies.drop_duplicates(key)) >= MIN_TRIALS:
+            original = numbered[(numbered[key] == copies.iloc[0][key]).all(axis=1)]
+            _refuse(original.iloc[0], copies.iloc[0], sheets)
+
+
+def _check_halves(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
+    """A table's second half is its first, row for row."""
+    columns = [trials[name].to_numpy() for name in ("soa", "block", "task", "answer", "count")]
+    for rows in trials.groupby("source").indices.values():
+        a, b = np.array_split(rows, 2)
+        alike = len(a) >= 2 * MIN_TRIALS and all(np.array_equal(x[a], x[b]) for x in columns)
+        if alike and _shuffled(columns[0][a]):
+            _refuse(trials.iloc[a[0]], trials.iloc[b[0]], sheets)
