@@ -31,6 +31,7 @@ def simulated_table(*, sessions: int, distinct_soas: int) -> pd.DataFrame:
             "session": session + 1,
             "adapter_soa_ms": 100 * (session % 9 - 4),
             "phase": np.where(block % 2, "post", "pre"),
+            "trial": np.arange(ROWS) - np.searchsorted(block, block) + 1,
             "soa_ms": soa,
             "response": answers[np.digitize(measured, [-100, 100])],
         }

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -19,8 +20,8 @@ from jaxrecal._data.sessions import Run, settle_lengths, settle_sessions
 from jaxrecal._data.timeline import arrange, exposure_lengths, has_order
 
 _RUN_KEYS = [field.name for field in fields(Run)][1:-1]
-_natural = natsort_keygen()
-_signed = natsort_keygen(alg=ns.REAL)
+_natural = lru_cache(4096)(natsort_keygen())
+_signed = lru_cache(4096)(natsort_keygen(alg=ns.REAL))
 # Which of a cell's three counts each answer of each task adds to.
 _COUNT_COLUMN = np.array(
     [

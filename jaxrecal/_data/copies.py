@@ -14,6 +14,8 @@ from jaxrecal._data.records import MIN_TRIALS
 from jaxrecal._data.rows import Rows
 
 _CONTENT = ["post", "task", "soa", "answer", "count"]
+# Answers that two runs would share by chance less than once in 100,000 times, in nats.
+_TELLING = 12.0
 
 
 def check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
@@ -60,9 +62,9 @@ def _check_versions(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
         if len(short) < MIN_TRIALS or share < 0.5:
             continue
         rest = iter(content[long].tolist())
-        if all(trial in rest for trial in content[short].tolist()) and (
-            share >= 0.95 or _shuffled(soa[short])
-        ):
+        if not all(trial in rest for trial in content[short].tolist()):
+            continue
+        if share == 1 or _shuffled(soa[short]) or (share >= 0.9 and _telling(trials.iloc[short])):
             _refuse(trials.iloc[pair[0][0]], trials.iloc[pair[1][0]], sheets)
 
 
@@ -72,14 +74,16 @@ def _comparable(
     """Pairs of sets of rows, from two files, of which one may be a version of the other."""
     block, source = trials["block"].to_numpy(), trials["source"].to_numpy()
     by_person = defaultdict(list)
-    for rows in trials.groupby(["source", "person"]).indices.values():
+    for rows in map(np.asarray, trials.groupby(["source", "person"]).indices.values()):
         by_person[trials["person"].iat[rows[0]]].append((rows, set(block[rows].tolist())))
     for own in by_person.values():
         for (a, in_a), (b, in_b) in combinations(own, 2):
             if shared := list(in_a & in_b):
                 yield a[np.isin(block[a], shared)], b[np.isin(block[b], shared)]
     # Labels from the names P1 and P1_cleaned differ, so such files share no block.
-    whole = {source[rows[0]]: rows for rows in trials.groupby("source").indices.values()}
+    whole = {
+        source[rows[0]]: np.asarray(rows) for rows in trials.groupby("source").indices.values()
+    }
     names = {path.with_suffix(""): i for i in whole if (path := sheets[i].path)}
     for path, index in names.items():
         for end in range(1, len(path.name)):
@@ -92,6 +96,12 @@ def _shuffled(soa: np.ndarray) -> bool:
     """Whether SOAs are too irregular for two runs to agree by chance, as sorted ones may."""
     levels = len(np.unique(soa))
     return levels > 0.9 * len(soa) or len(np.unique(soa[:-1] + 1j * soa[1:])) > 2 * levels
+
+
+def _telling(trials: pd.DataFrame) -> bool:
+    """Whether enough of the answers could have gone either way for agreement to mean a copy."""
+    counts = trials.groupby(["task", "soa", "answer"]).size()
+    return -counts @ np.log(counts / counts.groupby(["task", "soa"]).transform("sum")) > _TELLING
 
 
 def _check_numbers(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
@@ -108,7 +118,8 @@ def _check_numbers(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
     for person in same.index[same.all(axis=1)]:
         own = numbered["person"] == person
         copies = numbered[own & again]
-        if len(copies.drop_duplicates(key)) >= MIN_TRIALS:
+        once = copies.drop_duplicates(key)
+        if len(once) >= MIN_TRIALS and (_shuffled(once["soa"].to_numpy()) or _telling(once)):
             original = numbered[(numbered[key] == copies.iloc[0][key]).all(axis=1)]
             _refuse(original.iloc[0], copies.iloc[0], sheets)
 
@@ -119,5 +130,5 @@ def _check_halves(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
     for rows in trials.groupby("source").indices.values():
         a, b = np.array_split(rows, 2)
         alike = len(a) >= 2 * MIN_TRIALS and all(np.array_equal(x[a], x[b]) for x in columns)
-        if alike and _shuffled(columns[0][a]):
+        if alike and (_shuffled(columns[0][a]) or _telling(trials.iloc[a])):
             _refuse(trials.iloc[a[0]], trials.iloc[b[0]], sheets)

@@ -38,6 +38,7 @@ def read_numbers(
     parse = partial(
         Column.numbers, decimal=options.decimal, point=sheet.decimal_point, beside=beside
     )
+    column: Column | None
     for role, unit in _units(columns, options).items():
         column, option = columns[role], _UNIT_OPTIONS[role]
         scale = {"ms": 1.0, "s": 1000.0, "frames": 1000.0 / (options.frame_rate or 1.0)}[unit]

@@ -117,7 +117,7 @@ def _tasks_and_responses(
         if own:
             meaning = columns["response"].decode(own, {})
             known = (task == index) & ~meaning.isin([UNKNOWN, ""])
-            response = pd.Categorical(np.where(known, meaning, response))
+            response = pd.Categorical(np.where(known, meaning, response).astype(object))
     return task, response
 
 

@@ -27,6 +27,8 @@ MAX_FILES = 20_000
 MAX_TEXT_BYTES = 200_000_000
 MAX_WORKBOOK_BYTES = 50_000_000
 MAX_COLUMNS = 2_000
+# The header is looked for in this many characters.
+_TOP = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +154,12 @@ def _text_sheets(path: Path, options: ReadOptions, may_be_prose: bool) -> list[S
             return []
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
-        lines = io.StringIO(text)
+        lines = io.StringIO(text[:_TOP])
         for _ in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), start + 1):
             pass
         # A first row with one spare field lets rows end in a separator that the header lacks.
         cells = pd.read_csv(
-            io.StringIO("x" + f"{separator}x" * len(header) + "\n" + lines.read()),
+            io.BytesIO(f"x{f'{separator}x' * len(header)}\n{text[lines.tell() :]}".encode()),
             sep=separator,
             header=None,
             dtype=object,
@@ -189,7 +191,7 @@ def _too_wide(path: Path, row: object) -> InputError:
 
 def _layout(text: str, options: ReadOptions) -> tuple[int, int, str, int, list[str]]:
     """The best header's numbers of known and of all columns, its separator, index and names."""
-    top = text[:1_000_000]
+    top = text[:_TOP]
     layouts: list[tuple[int, int, str, int, list[str]]] = []
     # With no names to go by, a comma is the separator only if it cannot be a decimal mark.
     for separator in ";\t|, " if by_position(options) else ",;\t| ":

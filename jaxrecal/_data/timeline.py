@@ -149,6 +149,6 @@ def exposure_lengths(rows: pd.DataFrame, blocks: Sequence[Run]) -> dict[tuple[st
     """The number of exposure trials in the rows, by participant and session."""
     lengths: dict[tuple[str, str], int] = defaultdict(int)
     counts = np.bincount(rows["block"], rows["count"] * (rows["kind"] == EXPOSURE))
-    for index in np.flatnonzero(counts):
+    for index in np.flatnonzero(counts).tolist():
         lengths[blocks[index].participant, blocks[index].session] += int(counts[index])
     return dict(lengths)
