@@ -48,7 +48,9 @@ def connect(scheduler: str | Client) -> Iterator[Client]:
         yield client
 
 
-def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Outcome, None, None]:
+def run_on_cluster(
+    jobs: Sequence[Job], scheduler: str | Client, on_host: bool
+) -> Generator[Outcome, None, None]:
     """Outcomes as they arrive. Dask itself redoes the jobs of a worker that is lost."""
     with connect(scheduler) as client:
         from distributed import KilledWorker, as_completed
@@ -63,7 +65,7 @@ def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Ou
                     if reason:
                         yield Outcome(job.name, error=reason)
                         continue
-                    task = partial(_run_task, payload, job.group, package_version())
+                    task = partial(_run_task, payload, job.group, on_host, package_version())
                     future = client.submit(task, pure=False)
                     running[future] = job
                     arrivals.add(future)
@@ -87,11 +89,11 @@ def run_on_cluster(jobs: Sequence[Job], scheduler: str | Client) -> Generator[Ou
                 future.release()
 
 
-def _run_task(payload: bytes, group: str, version: str) -> bytes:
+def _run_task(payload: bytes, group: str, on_host: bool, version: str) -> bytes:
     """Run a job as a local run would, so that its result is the same to the last bit."""
     if version != package_version():
         raise RuntimeError(f"a worker has version {package_version()}")
-    if found := devices():
+    if not on_host and (found := devices()):
         on_device = DeviceWorker(found[next(_calls) % len(found)])
         return cloudpickle.dumps(on_device.run(lambda: pickle.loads(payload)()))
     worker = ProcessWorker.borrow(group)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, cast
 
-from _multisensory.device import CALLS_PER_DEVICE
+from _multisensory.device import CALLS_PER_DEVICE, device_name
 from _multisensory.errors import InputError
 from _multisensory.job import Job, Outcome, job_seed
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from _multisensory.folder import ResultFolder
+    from _multisensory.local import Together
 
 __all__ = ["Job", "Outcome", "job_seed", "run_jobs"]
 
@@ -26,6 +27,8 @@ def run_jobs(
     *,
     workers: int | None = None,
     per_device: int = CALLS_PER_DEVICE,
+    together: Together | None = None,
+    on_host: bool = False,
     scheduler: str | Client | None = None,
     folder: ResultFolder | None = None,
     last: bool = False,
@@ -38,6 +41,10 @@ def run_jobs(
         jobs: The work, under distinct names.
         workers: Jobs at a time. By default one for each usable core, or `per_device`.
         per_device: The default number of jobs at a time on each GPU.
+        together: Runs a share of the jobs, and yields each outcome as it is ready. In a local
+            run with devices, one thread calls it for each device, and `workers` has no effect.
+            If it raises, the jobs that it has not answered fail.
+        on_host: Use one-thread CPU processes even where there are devices.
         scheduler: A Dask client or its scheduler's address, to use in place of this machine.
         folder: An open folder. Its results are reused, and new ones are saved in it.
         last: No other run follows. Workers then end with this one, and results wait in the
@@ -61,18 +68,13 @@ def run_jobs(
         folder.claim(jobs)
         outcomes = {outcome.name: kept(outcome) for outcome in folder.finished(jobs)}
     if missing := [job for job in jobs if job.name not in outcomes]:
-        arrivals = (
-            run_locally(missing, workers, per_device)
-            if scheduler is None
-            else run_on_cluster(missing, scheduler)
-        )
-        display = progress_display(
-            description,
-            total=len(jobs),
-            done=len(outcomes),
-            local=scheduler is None,
-            shown=progress,
-        )
+        if scheduler is None:
+            arrivals = run_locally(missing, workers, per_device, together, on_host)
+            place = "CPU" if on_host else device_name()
+        else:
+            arrivals, place = run_on_cluster(missing, scheduler, on_host), "a Dask cluster"
+        label = f"{description or 'Running'} on {place}"
+        display = progress_display(label, total=len(jobs), done=len(outcomes), shown=progress)
         with display as advance, closing(arrivals):
             for outcome in arrivals:
                 if folder:

@@ -3,13 +3,18 @@
 import queue
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Sequence, Set
+from collections.abc import Callable, Generator, Iterator, Sequence, Set
+from contextlib import suppress
+from functools import partial
 
 from loky import cpu_count
 
 from _multisensory.device import devices
 from _multisensory.job import Job, Outcome
 from _multisensory.workers import DeviceWorker, ProcessWorker, Worker
+
+Together = Callable[[Sequence[Job]], Iterator[Outcome]]
+Deliver = Callable[[Outcome], None]
 
 # A run may turn out to have few jobs, or bad input.
 _EARLY_WORKERS = 4
@@ -52,51 +57,108 @@ class Backlog:
                 del self._waiting[current]
             return job
 
-    def clear(self) -> None:
-        with self._lock:
-            self._waiting.clear()
 
-
-def start_workers(module: str, workers: int | None, scheduler: object) -> None:
+def start_workers(
+    module: str, workers: int | None, scheduler: object, *, on_host: bool = False
+) -> None:
     """Start the first processes of a run that will be local, before its jobs are known."""
-    if scheduler is None and not devices():
+    if scheduler is None and (on_host or not devices()):
         ProcessWorker.start_early(module, min(workers or cpu_count(), _EARLY_WORKERS))
 
 
 def run_locally(
-    jobs: Sequence[Job], workers: int | None, per_device: int
+    jobs: Sequence[Job],
+    workers: int | None,
+    per_device: int,
+    together: Together | None,
+    on_host: bool,
 ) -> Generator[Outcome, None, None]:
     """Outcomes as they arrive. Closing the generator early stops the workers."""
-    backlog = Backlog(jobs)
+    found = [] if on_host else devices()
+    if found and together:
+        shares = zip(found, _shares(jobs, len(found)), strict=True)
+        feeds = [(DeviceWorker(d), partial(_feed_share, share, together)) for d, share in shares]
+        return _arrivals(feeds, len(jobs))
+    count = min(len(jobs), int(workers or per_device * len(found) or cpu_count()))
+    team: list[Worker] = [
+        DeviceWorker(found[i % len(found)]) if found else ProcessWorker.borrow()
+        for i in range(count)
+    ]
+    return run_on(team, jobs)
+
+
+def run_on(team: Sequence[Worker], jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
+    """Outcomes as they arrive from workers that take one job at a time."""
+    feed = partial(_feed_singly, Backlog(jobs))
+    return _arrivals([(worker, feed) for worker in team], len(jobs))
+
+
+def _feed_singly(backlog: Backlog, worker: Worker, deliver: Deliver) -> None:
+    group = None
+    while not worker.stopped and (job := backlog.take(group, worker.groups)):
+        group = job.group
+        worker.groups.add(group)
+        deliver(Outcome(job.name, *worker.run(job.run)))
+
+
+def _feed_share(share: list[Job], together: Together, worker: Worker, deliver: Deliver) -> None:
+    left = {job.name: job for job in share}
+
+    def run() -> None:
+        for outcome in together(share):
+            del left[outcome.name]
+            deliver(outcome)
+
+    error = worker.run(run).error if share else None
+    for name in left:
+        deliver(Outcome(name, error=error or "The job gave no result."))
+
+
+def _shares(jobs: Sequence[Job], count: int) -> list[list[Job]]:
+    """Shares of like cost. A group is split only where a device would otherwise have none."""
+
+    def cost(some: list[Job]) -> float:
+        return sum(job.cost for job in some)
+
+    names = dict.fromkeys(job.group for job in jobs)
+    groups = [[job for job in jobs if job.group == name] for name in names]
+    while len(groups) < min(count, len(jobs)):
+        groups.sort(key=len)
+        groups[-1:] = groups[-1][::2], groups[-1][1::2]
+    shares: list[list[Job]] = [[] for _ in range(count)]
+    for group in sorted(groups, key=cost, reverse=True):
+        min(shares, key=cost).extend(group)
+    return shares
+
+
+def _arrivals(
+    feeds: Sequence[tuple[Worker, Callable[[Worker, Deliver], None]]], total: int
+) -> Generator[Outcome, None, None]:
+    """Feed each worker from a thread of its own, until `total` outcomes have arrived."""
     arrived: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
 
-    def feed(worker: Worker) -> None:
-        group = None
+    def work(worker: Worker, feed: Callable[[Worker, Deliver], None]) -> None:
         try:
-            while job := backlog.take(group, worker.groups):
-                group = job.group
-                worker.groups.add(group)
-                arrived.put(Outcome(job.name, *worker.run(job.run)))
+            feed(worker, arrived.put)
         except BaseException as error:  # Otherwise the run would wait for this job for ever.
             arrived.put(error)
 
-    found = devices()
-    count = min(len(jobs), int(workers or per_device * len(found) or cpu_count()))
-    team: list[Worker] = []
+    def wait() -> Outcome | BaseException:
+        while True:
+            with suppress(queue.Empty):  # Windows sees Ctrl-C only between waits.
+                return arrived.get(timeout=0.2)
+
     try:
-        for i in range(count):
-            team.append(DeviceWorker(found[i % len(found)]) if found else ProcessWorker.borrow())
+        for pair in feeds:
             # Not a daemon: Python aborts if it exits while a thread is inside XLA.
-            threading.Thread(target=feed, args=(team[-1],)).start()
-        for _ in jobs:
-            outcome = arrived.get()
-            if isinstance(outcome, BaseException):
+            threading.Thread(target=work, args=pair).start()
+        for _ in range(total):
+            if isinstance(outcome := wait(), BaseException):
                 raise outcome
             yield outcome
     except BaseException:
-        backlog.clear()
-        for worker in team:
+        for worker, _feed in feeds:
             worker.stop()
         raise
-    for worker in team:
+    for worker, _feed in feeds:
         worker.release()

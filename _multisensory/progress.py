@@ -8,20 +8,17 @@ from contextlib import contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from _multisensory.device import device_name
-
 _LOG_SECONDS = 30
 
 
 @contextmanager
 def progress_display(
-    description: str, *, total: int, done: int, local: bool, shown: bool
+    label: str, *, total: int, done: int, shown: bool
 ) -> Iterator[Callable[[], None]]:
     """A function to call after each job."""
     if not shown:
         yield lambda: None
         return
-    label = f"{description or 'Running'} on {device_name() if local else 'a Dask cluster'}"
     console = Console(stderr=True, force_jupyter=False)
     live = console.is_terminal
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()

@@ -41,6 +41,7 @@ _ONE_THREAD = {
     "MKL_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "JAX_PLATFORMS": "cpu",
+    "JAX_NUM_CPU_DEVICES": "1",
 }
 _LOCK = threading.Lock()
 _idle: dict[ProcessWorker, threading.Timer] = {}
@@ -78,6 +79,7 @@ class DeviceWorker:
         self.device = device
         self.groups: set[str] = set()
         self.thread: threading.Thread | None = None
+        self.stopped = False
 
     def run(self, run: Callable[[], Any]) -> Reply:
         import jax
@@ -92,6 +94,7 @@ class DeviceWorker:
 
     def stop(self) -> None:
         """Interrupt the job, which takes effect when its current call to the device returns."""
+        self.stopped = True
         if self.thread and self.thread.ident and self.thread.is_alive():
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(self.thread.ident), ctypes.py_object(KeyboardInterrupt)

@@ -6,25 +6,51 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from _multisensory import device
 from _multisensory.cache import use_compilation_cache, worker_cache_variables
 
 ON_DEVICES = """
 import json, os, threading
 import jax, jax.numpy as jnp
-from _multisensory.device import device_name
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.device import device_name, devices
+from _multisensory.jobs import Job, Outcome, run_jobs
 
-together = threading.Barrier(8, timeout=60)
+everyone = threading.Barrier(8, timeout=60)
 
-def work():
-    together.wait()
+def where():
     x = jax.jit(lambda x: x @ x)(jnp.ones(3))
     return x.device.id, float(x), os.getpid(), jax.config.jax_default_matmul_precision
 
-jobs = [Job((str(i),), work, {}) for i in range(8)] + [Job(("bad",), lambda: 1 / 0, {}, cost=0)]
-*good, bad = run_jobs(jobs)
-print(json.dumps([device_name(), os.getpid(), sorted(o.result for o in good), bad.error]))
+def work():
+    everyone.wait()
+    return where()
+
+def together(share):
+    for job in share:
+        if job.name != ("forgotten",):
+            yield Outcome(job.name, [job.run(), "".join(one.group for one in share)])
+
+def shared(groups):
+    return [Job((str(i),), where, {}, group) for i, group in enumerate(groups)]
+
+runs = {
+    "threads": run_jobs(
+        [Job((str(i),), work, {}) for i in range(8)] + [Job(("bad",), lambda: 1 / 0, {}, cost=0)]
+    ),
+    "groups": run_jobs(shared("abacab"), together=together, workers=1),
+    "one group": run_jobs(shared("aaa"), together=together),
+    "faults": run_jobs(
+        [*shared("ab"), Job(("bad",), lambda: 1 / 0, {}, "a"), Job(("forgotten",), int, {}, "b")],
+        together=together,
+    ),
+    "host": run_jobs(
+        [Job(("1",), lambda: (os.getpid(), len(devices())), {})], together=together, on_host=True
+    ),
+}
+seen = {name: [o.error or o.result for o in outcomes] for name, outcomes in runs.items()}
+print(json.dumps(seen | {"name": device_name(), "pid": os.getpid()}))
 """
 
 INTERRUPTED = """
@@ -71,12 +97,37 @@ def python(script, **variables):
     return done
 
 
-def test_several_devices_share_the_jobs_in_one_process():
+@pytest.fixture(scope="module")
+def on_devices():
     done = python(ON_DEVICES, XLA_FLAGS="--xla_force_host_platform_device_count=2")
-    name, pid, results, error = json.loads(done.stdout)
-    assert name == "2 x CPU"
-    assert results == [[0, 3, pid, "highest"]] * 4 + [[1, 3, pid, "highest"]] * 4
+    return json.loads(done.stdout)
+
+
+def test_several_devices_share_the_jobs_in_one_process(on_devices):
+    (*results, error), pid = on_devices["threads"], on_devices["pid"]
+    assert on_devices["name"] == "2 x CPU"
+    assert sorted(results) == [[0, 3, pid, "highest"]] * 4 + [[1, 3, pid, "highest"]] * 4
     assert "ZeroDivisionError" in error
+
+
+def test_each_device_runs_whole_groups_together(on_devices):
+    first, second = ([i, 3, on_devices["pid"], "highest"] for i in range(2))
+    a, b = [first, "aaa"], [second, "bbc"]
+    assert on_devices["groups"] == [a, b, a, b, a, b]
+    assert on_devices["one group"] == [[first, "aa"], [second, "a"], [first, "aa"]]
+
+
+def test_a_share_that_breaks_off_keeps_what_it_gave(on_devices):
+    a, b, raised, forgotten = on_devices["faults"]
+    assert (a[1], b[1]) == ("aa", "bb")
+    assert "ZeroDivisionError" in raised
+    assert "no result" in forgotten
+
+
+def test_host_jobs_keep_off_the_devices(on_devices):
+    ((pid, devices),) = on_devices["host"]
+    assert pid != on_devices["pid"]
+    assert devices == 0
 
 
 def test_ctrl_c_stops_jobs_on_devices():
