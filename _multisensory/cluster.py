@@ -14,7 +14,7 @@ import cloudpickle
 from _multisensory.device import devices
 from _multisensory.errors import InputError
 from _multisensory.job import Job, Outcome
-from _multisensory.user_code import package_version
+from _multisensory.versions import package_identity
 from _multisensory.workers import DeviceWorker, ProcessWorker, Reply, try_pack
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def run_on_cluster(
         from distributed import KilledWorker, as_completed
 
         waiting = iter(sorted(jobs, key=lambda job: (-job.cost, job.group)))
+        release = _release()
         running: dict[Future, Job] = {}
         arrivals = as_completed(loop=client.loop)
         try:
@@ -65,7 +66,7 @@ def run_on_cluster(
                     if reason:
                         yield Outcome(job.name, error=reason)
                         continue
-                    task = partial(_run_task, payload, job.group, on_host, package_version())
+                    task = partial(_run_task, payload, job.group, on_host, release)
                     future = client.submit(task, pure=False)
                     running[future] = job
                     arrivals.add(future)
@@ -80,7 +81,7 @@ def run_on_cluster(
                     raise ConnectionError(
                         f"The Dask cluster cannot run the jobs ({' '.join(str(error).split())}). "
                         "Its scheduler must be up, and its workers need multisensory-jax "
-                        f"{package_version()}. Then run the same command again."
+                        f"{release}. Then run the same command again."
                     ) from error
                 yield Outcome(running.pop(future).name, *reply)
                 future.release()
@@ -89,10 +90,14 @@ def run_on_cluster(
                 future.release()
 
 
-def _run_task(payload: bytes, group: str, on_host: bool, version: str) -> bytes:
+def _release() -> str:
+    return "{package version} with code {package code}".format_map(package_identity())
+
+
+def _run_task(payload: bytes, group: str, on_host: bool, release: str) -> bytes:
     """Run a job as a local run would, so that its result is the same to the last bit."""
-    if version != package_version():
-        raise RuntimeError(f"a worker has version {package_version()}")
+    if release != _release():
+        raise RuntimeError(f"a worker has version {_release()}")
     if not on_host and (found := devices()):
         on_device = DeviceWorker(found[next(_calls) % len(found)])
         return cloudpickle.dumps(on_device.run(lambda: pickle.loads(payload)()))

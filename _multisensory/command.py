@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import errno
+import io
+import sys
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from _multisensory.cache import use_compilation_cache
 from _multisensory.errors import InputError
-from _multisensory.process import DRAWING_PROCESSES, collect_garbage_rarely
+from _multisensory.process import collect_garbage_rarely
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,11 +26,13 @@ class Commands(click.Group):
     """A group of commands that end with one message where Python would print a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.call_on_close(partial(DRAWING_PROCESSES.reset, DRAWING_PROCESSES.set(None)))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Windows writes redirected output in a code page, which lacks most letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             collect_garbage_rarely()
-            use_compilation_cache()
-            return super().invoke(ctx)
+            with use_compilation_cache():
+                return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
@@ -57,15 +60,20 @@ def runner_options(command: F) -> F:
         "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."
     )
     workers = click.option(
-        "--workers", type=click.IntRange(min=1), callback=_for_figures_too,
+        "--workers", type=click.IntRange(min=1),
         help="Jobs at a time.  [default: one per core]",
     )  # fmt: skip
     return workers(scheduler(seed(command)))
 
 
-def _for_figures_too(_: click.Context, __: click.Parameter, workers: int | None) -> int | None:
-    DRAWING_PROCESSES.set(workers)
-    return workers
+def own_processes() -> int:
+    """How many processes the running command may use. A Python caller has its own alone."""
+    from loky import cpu_count
+
+    context = click.get_current_context(silent=True)
+    if not context or not isinstance(context.find_root().command, Commands):
+        return 1
+    return context.params.get("workers") or cpu_count()
 
 
 def comma_list(

@@ -50,7 +50,13 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield partial
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError as error:  # Windows replaces no file that a program holds open.
+            reason = (
+                f"{error.strerror}. If it is open in Excel or elsewhere, close it and try again"
+            )
+            raise PermissionError(error.errno, reason) from error
     except OSError as error:
         if error.errno is None:
             raise
@@ -121,14 +127,19 @@ def flat_table(table: DataFrame) -> DataFrame:
 
 
 def write_table(table: DataFrame, path: StrPath) -> None:
-    """Write a CSV file. Text that a spreadsheet would run as a formula gets a leading `'`."""
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets a leading `'`.
+
+    Excel reads UTF-8 only after a byte order mark, which a file in plain ASCII goes without.
+    """
     table = flat_table(table).rename(columns=_as_text)
+    plain = all(str(title).isascii() for title in table.columns)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             cells = table.iloc[:, position].astype(object)
             table.isetitem(position, cells.where(cells.isna(), cells.map(_as_text)).to_numpy())
+            plain = plain and all(str(cell).isascii() for cell in cells)
     with atomic_path(path) as partial:
-        table.to_csv(partial, index=False)
+        table.to_csv(partial, index=False, encoding="utf-8" if plain else "utf-8-sig")
 
 
 def _as_text(cell: Any) -> Any:

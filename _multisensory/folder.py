@@ -1,26 +1,20 @@
-"""A run's output folder: what it holds, who is using it, and what may be reused.
+"""A run's output folder: what it holds, who is using it, and what may be reused."""
 
-`run.json` names the command, its settings, and each job with its fingerprint. It is written
-before any result that it describes, and a result is whole or absent, so a run may die anywhere.
-"""
-
+import errno
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import filelock
 
 from _multisensory.errors import InputError
-from _multisensory.files import PARTIAL_FILES, StrPath, atomic_path, safe_name, to_json
+from _multisensory.files import PARTIAL_FILES, StrPath, atomic_path, to_json
 from _multisensory.job import Job, Outcome
-from _multisensory.user_code import package_version
-
-_MANIFEST = "run.json"
-_FORMAT = 1
-Name = tuple[str, ...]
+from _multisensory.manifest import MANIFEST, DamagedManifestError, Manifest, Name
+from _multisensory.versions import current_versions, package_identity
 
 
 @dataclass(frozen=True)
@@ -32,40 +26,6 @@ class SavedRun:
     outcomes: list[Outcome]
 
 
-@dataclass
-class _Manifest:
-    command: str
-    subfolder: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    jobs: dict[Name, dict[str, str]] = field(default_factory=dict)
-
-    def result_path(self, folder: Path, name: Name) -> Path:
-        return folder / self.subfolder / f"{safe_name(*name)}.npz"
-
-    def error_path(self, folder: Path, name: Name) -> Path:
-        return self.result_path(folder, name).with_suffix(".failed")
-
-    def write(self, folder: Path) -> None:
-        jobs = [{"name": name, "fingerprint": value} for name, value in self.jobs.items()]
-        content = {"multisensory_jax_format": _FORMAT, **asdict(self), "jobs": jobs}
-        with atomic_path(folder / _MANIFEST) as partial:
-            partial.write_text(to_json(content, indent=1), encoding="utf-8")
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / _MANIFEST
-        try:
-            content = json.loads(path.read_bytes())
-            if content["multisensory_jax_format"] <= _FORMAT:
-                jobs = {tuple(job["name"]): dict(job["fingerprint"]) for job in content["jobs"]}
-                return cls(content["command"], content["subfolder"], content["settings"], jobs)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged, or another program wrote it. Use another folder."
-            ) from error
-        raise InputError(f"A newer version wrote {folder}. Upgrade multisensory-jax.")
-
-
 class ResultFolder:
     """A folder that one run holds, as a context manager, from its first check to its last file.
 
@@ -73,7 +33,7 @@ class ResultFolder:
         path: The folder, which is made if need be. It may hold unrelated files.
         command: What makes the results. Another command's folder is refused.
         subfolder: Where the jobs' results go.
-        save: Writes a result to a path. A command without jobs needs none.
+        save: Writes a result to a path, as an .npz archive. A command without jobs needs none.
         load: Reads a result back, and raises if it is damaged.
         outputs: The tables that the command writes in the folder, besides `report.html` and
             `figures`. A file of such a name that no run of ours wrote is refused.
@@ -92,22 +52,17 @@ class ResultFolder:
         self.path = Path(path)
         self._save, self._load = save, load
         self._outputs = ("report.html", "figures", *outputs)
-        self._run = _Manifest(command, subfolder)
+        self._run = Manifest(self.path, command, subfolder)
         self._claimed = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(self.path / ".run.lock", timeout=0))
+                stack.enter_context(_lock(self.path))
                 self._earlier = self._adopt()
-                self._earlier.write(self.path)
                 for folder in ("", "figures", self._run.subfolder):
                     _tidy(self.path / folder)
-            except filelock.Timeout:
-                raise InputError(
-                    f"Another run is using {self.path}. Wait for it, or choose another folder."
-                ) from None
             except OSError as error:
                 raise InputError(
                     f"Cannot write to the folder {self.path}: {error.strerror}. Choose another."
@@ -119,7 +74,9 @@ class ResultFolder:
         with self._held:
             if failure is None and not self._claimed and self._run.settings:
                 self._earlier.settings = self._run.settings
-                self._earlier.write(self.path)
+                if not self._earlier.jobs:
+                    self._earlier.versions = {k: [v] for k, v in current_versions().items()}
+                self._earlier.write()
 
     def record(self, settings: Mapping[str, Any]) -> None:
         """Keep the run's settings. Those of an earlier run stay until its results are accepted."""
@@ -129,21 +86,22 @@ class ResultFolder:
             self._refuse(f"holds results made with other settings ({changed})")
         self._run.settings = new
         if self._claimed:
-            self._run.write(self.path)
+            self._run.write()
 
     def claim(self, jobs: Sequence[Job]) -> None:
         """Make the folder that of these jobs, unless it holds results that are not theirs.
 
         A run with several rounds of jobs claims them all at the start.
         """
-        version = {"package version": package_version()}
-        asked = self._run.jobs | {job.name: {**job.fingerprint, **version} for job in jobs}
+        code = package_identity()
+        asked = self._run.jobs | {job.name: {**job.fingerprint, **code} for job in jobs}
         known = self._earlier.jobs | self._run.jobs
-        saved = [name for name in known | asked if self._run.result_path(self.path, name).exists()]
+        saved = [name for name in known | asked if self._run.result_path(name).exists()]
         for name in saved:
             if name not in known:
-                self._refuse_foreign(self._run.result_path(self.path, name))
-            if name in asked and (changed := _differences(known[name], asked[name])):
+                self._refuse_foreign(self._run.result_path(name))
+            changed = name in asked and _differences(known[name], asked[name])
+            if changed and not self._run.is_signed(name, asked[name]):
                 self._refuse(f"holds a result for {_label(name)} that differs in: {changed}")
         if others := [_label(name) for name in saved if name not in asked]:
             listed = "; ".join(others[:3]) + ("; ..." if len(others) > 3 else "")
@@ -152,10 +110,11 @@ class ResultFolder:
                 remedy="Ask for those too",
             )
         for name in known:
-            self._run.error_path(self.path, name).unlink(missing_ok=True)
+            self._run.error_path(name).unlink(missing_ok=True)
         self._run.jobs, self._claimed = asked, True
         self._run.settings = self._run.settings or self._earlier.settings
-        self._run.write(self.path)
+        self._run.versions = self._run.versions or (self._earlier.versions if saved else {})
+        self._run.write()
 
     def finished(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         """The whole results that the folder holds for claimed jobs, read one by one."""
@@ -165,31 +124,40 @@ class ResultFolder:
     def outcome(self, name: Name) -> Outcome:
         """What the folder holds for a claimed job."""
         assert self._load, "a folder with jobs needs `load`"
-        return _read_outcome(self.path, self._run, name, self._load)
+        return _outcome(self._run, name, self._load)
 
     def store(self, outcome: Outcome) -> None:
         """Save a claimed job's result, or the reason why it has none."""
         assert self._save, "a folder with jobs needs `save`"
         if outcome.error is None:
-            with atomic_path(self._run.result_path(self.path, outcome.name)) as partial:
+            if self._run.add_versions(current_versions()):
+                self._run.write()
+            with atomic_path(self._run.result_path(outcome.name)) as partial:
                 self._save(outcome.result, partial)
+                self._run.sign(partial, outcome.name)
         else:
-            with atomic_path(self._run.error_path(self.path, outcome.name)) as partial:
+            with atomic_path(self._run.error_path(outcome.name)) as partial:
                 partial.write_bytes(outcome.error.encode(errors="replace"))
 
-    def _adopt(self) -> _Manifest:
+    def _adopt(self) -> Manifest:
         """The record of an earlier run of this command here, or else an empty one."""
-        if (self.path / _MANIFEST).exists():
-            earlier = _Manifest.read(self.path)
-            if earlier.command == self._run.command:
-                return earlier
-            if earlier.jobs or earlier.settings:
+        try:
+            earlier, whole = Manifest.read(self.path), True
+        except DamagedManifestError:
+            earlier, whole = Manifest.from_results(self.path, self._run.subfolder), False
+            if not earlier:
+                raise
+        if not earlier or earlier.command != self._run.command:
+            if earlier and (earlier.jobs or earlier.settings):
                 self._refuse(f"holds results of `{earlier.command}`, not of `{self._run.command}`")
-        for name in self._outputs:
-            path = self.path / name
-            if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-                self._refuse_foreign(path)
-        return _Manifest(self._run.command, self._run.subfolder)
+            for name in self._outputs:
+                path = self.path / name
+                if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+                    self._refuse_foreign(path)
+            earlier = Manifest(self.path, self._run.command, self._run.subfolder)
+        if whole:
+            earlier.write()
+        return earlier
 
     def _refuse_foreign(self, path: Path) -> NoReturn:
         self._refuse(
@@ -203,24 +171,42 @@ class ResultFolder:
 
 def read_folder(path: StrPath, load: Callable[[Path], Any]) -> SavedRun:
     """The run that a folder holds, finished or not."""
-    folder = Path(path)
-    if not (folder / _MANIFEST).is_file():
-        raise InputError(f"{folder} has no {_MANIFEST}. Name a folder that --out has filled.")
-    run = _Manifest.read(folder)
-    outcomes = [_read_outcome(folder, run, name, load) for name in run.jobs]
-    return SavedRun(run.command, run.settings, outcomes)
+    run = Manifest.read(Path(path))
+    if not run:
+        raise InputError(f"{path} has no {MANIFEST}. Name a folder that --out has filled.")
+    return SavedRun(run.command, run.settings, [_outcome(run, name, load) for name in run.jobs])
 
 
-def _read_outcome(folder: Path, run: _Manifest, name: Name, load: Any) -> Outcome:
+def _outcome(run: Manifest, name: Name, load: Callable[[Path], Any]) -> Outcome:
     with suppress(FileNotFoundError):
-        return Outcome(name, error=run.error_path(folder, name).read_text(encoding="utf-8"))
-    path = run.result_path(folder, name)
+        return Outcome(name, error=run.error_path(name).read_text(encoding="utf-8"))
+    path = run.result_path(name)
     if not path.exists():
         return Outcome(name, error="Not finished. Run the same command again.")
     try:
-        return Outcome(name, load(path))
+        result = load(path)
     except Exception as error:  # Whatever the damage, the job can be done again.
         return Outcome(name, error=f"The saved result cannot be read: {error}")
+    if run.format > 1 and not run.is_signed(name, run.jobs[name]):
+        return Outcome(name, error=f"{path} is not this job's result. Run the same command again.")
+    return Outcome(name, result)
+
+
+def _lock(folder: Path) -> filelock.AcquireReturnProxy:
+    """The system's lock or, where the file system has none, a file that stands for one."""
+    marker, remedy = folder / ".run.busy", ""
+    try:
+        try:
+            return filelock.FileLock(folder / ".run.lock").acquire(timeout=0)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP):
+                raise
+        remedy = f" If that run was killed, delete {marker}."
+        return filelock.SoftFileLock(marker).acquire(timeout=0.2)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run is using {folder}. Wait for it, or choose another folder.{remedy}"
+        ) from None
 
 
 def _tidy(folder: Path) -> None:

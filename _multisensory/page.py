@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import base64
-import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from _multisensory.drawing import Drawing, Picture, draw_all
 from _multisensory.files import StrPath, atomic_path, safe_name, write_table
 from _multisensory.formatting import format_columns
+from _multisensory.manifest import result_versions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,7 +21,6 @@ _OPEN_ROWS = 15
 """A longer table starts folded."""
 _PAGE_ROWS = 5000
 """Rows of a table that the page shows; the CSV file has them all."""
-_PACKAGES = ("multisensory-jax", "jax", "jaxlib", "numpy", "scipy", "pandas", "matplotlib")
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,7 @@ def write_report(
         finding=[finding] if isinstance(finding, str) else finding,
         sections=[_prepare(s, pictures.get(name), folder / "figures", name) for s, name in named],
         settings={key: _setting(value) for key, value in settings.items()},
-        versions={name: metadata.version(name) for name in _PACKAGES}
-        | {"Python": platform.python_version()},
+        versions=result_versions(folder),
     )
     with atomic_path(folder / "report.html") as partial:
         partial.write_text(page, encoding="utf-8")

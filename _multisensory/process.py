@@ -2,10 +2,6 @@
 
 import atexit
 import gc
-from contextvars import ContextVar
-
-DRAWING_PROCESSES: ContextVar[int | None] = ContextVar("drawing_processes", default=1)
-"""None is one for each core. A caller's own process draws alone, with its Matplotlib settings."""
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 

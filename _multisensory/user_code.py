@@ -9,22 +9,17 @@ import site
 import sys
 import sysconfig
 import threading
-from importlib import metadata
 from pathlib import Path
 from types import FunctionType, new_class
 from typing import Any
 
 import cloudpickle
 
+from _multisensory.versions import PACKAGES
+
 # These count as installed even in an editable checkout.
-_INSTALLED = {"jaxrecal", "jaxfusion", "_multisensory", "jax", "equinox", "optax"}
+_INSTALLED = {*PACKAGES, "jax", "equinox", "optax"}
 _REGISTRY_LOCK = threading.Lock()
-
-
-@functools.cache
-def package_version() -> str:
-    """The version of multisensory-jax."""
-    return metadata.version("multisensory-jax")
 
 
 @functools.cache

@@ -7,10 +7,11 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import queue
 import signal
 import sys
 import threading
-import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -21,10 +22,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cloudpickle
 from loky.backend import get_context
 
-from _multisensory.cache import tend_cache, worker_cache_variables
+from _multisensory.cache import FAULT, worker_cache_variables
 from _multisensory.errors import InputError
 from _multisensory.process import collect_garbage_rarely
 from _multisensory.user_code import pack
+from _multisensory.versions import source_hash
 
 if TYPE_CHECKING:
     import jax
@@ -72,25 +74,20 @@ def try_pack(run: Callable[[], Any]) -> Reply:
     return Reply(payload, error and f"The job cannot be sent to a worker. {error}")
 
 
-class DeviceWorker:
-    """Runs jobs in the calling thread, on one device."""
+class ThreadWorker:
+    """Runs jobs in the calling thread."""
 
-    def __init__(self, device: jax.Device) -> None:
-        self.device = device
+    def __init__(self) -> None:
         self.groups: set[str] = set()
         self.thread: threading.Thread | None = None
         self.stopped = False
 
     def run(self, run: Callable[[], Any]) -> Reply:
-        import jax
-
         self.thread = threading.current_thread()
-        # By default a GPU multiplies float32 matrices with 10 bits of mantissa.
-        with jax.default_device(self.device), jax.default_matmul_precision("highest"):
-            return attempt(run)
+        return attempt(run)
 
     def release(self) -> None:
-        """A device needs no giving back."""
+        """A thread needs no giving back."""
 
     def stop(self) -> None:
         """Interrupt the job, which takes effect when its current call to the device returns."""
@@ -101,6 +98,21 @@ class DeviceWorker:
             )
 
 
+class DeviceWorker(ThreadWorker):
+    """Runs jobs in the calling thread, on one device."""
+
+    def __init__(self, device: jax.Device) -> None:
+        super().__init__()
+        self.device = device
+
+    def run(self, run: Callable[[], Any]) -> Reply:
+        import jax
+
+        # By default a GPU multiplies float32 matrices with 10 bits of mantissa.
+        with jax.default_device(self.device), jax.default_matmul_precision("highest"):
+            return super().run(run)
+
+
 class ProcessWorker:
     """Runs jobs in a process of its own, which is replaced if it dies.
 
@@ -108,10 +120,10 @@ class ProcessWorker:
     worker dies, and takes a growing store of compiled code for a leak and discards it.
     """
 
-    def __init__(self, preload: str = "") -> None:
+    def __init__(self, setting: _Setting, preload: str = "") -> None:
         self.preload = preload
         self.groups: set[str] = set()
-        self.setting = _setting()
+        self.setting = setting
         self.stopped = False
         self._start()
 
@@ -127,13 +139,14 @@ class ProcessWorker:
                 worker = max(reversed(_idle), key=lambda worker: group in worker.groups)
                 _idle.pop(worker).cancel()
                 return worker
-        return cls()
+        return cls(setting)
 
     @classmethod
     def start_early(cls, module: str, count: int) -> None:
         """Have `count` idle workers, so that they import `module` while this process prepares."""
+        setting = _setting()
         for _ in range(count - len(_idle)):
-            cls(module).release()
+            cls(setting, module).release()
 
     @staticmethod
     def retire_idle() -> None:
@@ -194,9 +207,9 @@ class ProcessWorker:
             self.pipe, theirs = context.Pipe()
             self.process = context.Process(
                 target=_serve,
-                args=(theirs, os.getpid(), self.preload),
+                args=(theirs, self.preload),
                 daemon=True,
-                env=_ONE_THREAD | worker_cache_variables(),
+                env=self.setting.variables,
             )
             # A daemon, such as a Dask worker, may have no children lest they be orphaned. These
             # watch their parent.
@@ -209,27 +222,36 @@ class ProcessWorker:
                 theirs.close()
 
 
-Worker = DeviceWorker | ProcessWorker
+Worker = ThreadWorker | ProcessWorker
 
 
-def _setting() -> tuple[Any, ...]:
-    """What a process inherits when it starts, and could change its results."""
+class _Setting(NamedTuple):
+    """What a process takes on when it starts, and could change its results."""
+
+    variables: dict[str, str]
+    folders: list[str]
+    code: str
+
+
+def _setting() -> _Setting:
     prefixes = ("JAX", "XLA", "EQX", "PYTHON")
     variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
-    return Path.cwd(), list(sys.path), variables
+    variables |= _ONE_THREAD | worker_cache_variables()
+    return _Setting(variables, [str(Path.cwd()), *sys.path], source_hash())
 
 
-def _serve(pipe: Connection, parent: int, preload: str) -> None:
+def _serve(pipe: Connection, preload: str) -> None:
     """The life of a worker process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C for all.
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    payloads: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(pipe, payloads), daemon=True).start()
     collect_garbage_rarely()
-    tend_cache()
+    warnings.filterwarnings("ignore", message=FAULT)
     if preload:
         importlib.import_module(preload)
-    with suppress(EOFError, OSError):
+    with suppress(OSError):
         while True:
-            reply = attempt(partial(_answer, pipe.recv_bytes()))
+            reply = attempt(partial(_answer, payloads.get()))
             sys.stdout.flush()
             pipe.send(reply)
 
@@ -238,7 +260,10 @@ def _answer(payload: bytes) -> bytes:
     return cloudpickle.dumps(pickle.loads(payload)())
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+def _listen(pipe: Connection, payloads: queue.SimpleQueue[bytes]) -> None:
+    """Pass the jobs on. Every system closes the pipe when the parent dies, even in mid-job."""
+    try:
+        while True:
+            payloads.put(pipe.recv_bytes())
+    finally:
+        os._exit(1)

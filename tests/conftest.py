@@ -1,23 +1,27 @@
-import importlib
 import os
+import shutil
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from _multisensory.cache import FAULT
+
 # Set in the environment, so that worker processes are as strict as this one.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["MULTISENSORY_JAX_CACHE"] = "off"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+# All the processes of a run share compiled code. Those of xdist inherit the folder.
+OWN_CACHE = None if "PYTEST_XDIST_WORKER" in os.environ else tempfile.mkdtemp(prefix="compiled-")
+if OWN_CACHE:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = OWN_CACHE
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compiled_once(tmp_path_factory):
-    """Child processes share compiled code. This one has read JAX's settings, and goes without."""
-    importlib.import_module("jax")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
-        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        yield
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", f"ignore:{FAULT}")
+    if OWN_CACHE:
+        config.add_cleanup(lambda: shutil.rmtree(OWN_CACHE, ignore_errors=True))
 
 
 @pytest.fixture(scope="session")

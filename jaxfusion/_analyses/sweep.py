@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import equinox as eqx
 import pandas as pd
 
+from _multisensory.cache import use_compilation_cache
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
 
@@ -92,7 +93,8 @@ def sweep(
         test_trials=test_trials,
         recipe=as_recipe(recipe),
     )
-    with nullcontext() if out is None else open_folder(out, "sweep") as folder:
+    opened = nullcontext() if out is None else open_folder(out, "sweep")
+    with use_compilation_cache(), opened as folder:
         results = run_study(
             study, folder=folder, workers=workers, scheduler=scheduler, progress=progress
         )

@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 
 from _multisensory.errors import InputError
 from _multisensory.files import digest, load_arrays, save_arrays
-from _multisensory.user_code import package_version
+from _multisensory.versions import package_identity
 
 from .._errors import TrainingError
 from .._leaves import named_arrays, with_arrays
@@ -155,7 +155,7 @@ def _identity(learner: Learner, data: Data, recipe: Recipe, seed: int) -> dict[s
         "trials": digest(trials),
         "recipe": digest(recipe),
         "observer": digest(learner),
-        "package version": package_version(),
+        **package_identity(),
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import equinox as eqx
 import jax
 
+from _multisensory.cache import use_compilation_cache
 from _multisensory.errors import InputError
 from _multisensory.job import job_seed
 
@@ -176,6 +177,7 @@ def train(
     Raises:
         TrainingError: If training diverged, or did not converge.
     """
-    checked = plan(observer, task, channels=channels, trials=trials, recipe=recipe)
-    seed = whole("seed", seed, low=0, high=MAX_SEED)
-    return checked.run(seed, None if checkpoint is None else Path(checkpoint))
+    with use_compilation_cache():
+        checked = plan(observer, task, channels=channels, trials=trials, recipe=recipe)
+        seed = whole("seed", seed, low=0, high=MAX_SEED)
+        return checked.run(seed, None if checkpoint is None else Path(checkpoint))

@@ -22,8 +22,6 @@ SHORT = "--steps 40 --p-emit 0.15 --trials 2000 --test-trials 3000"
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # The commands' compilation cache would outlast the test, in this process's JAX settings.
-    monkeypatch.setattr("_multisensory.command.use_compilation_cache", lambda: None)
 
 
 def run(line):

@@ -12,20 +12,23 @@ import pytest
 from _multisensory.errors import InputError
 from _multisensory.folder import ResultFolder
 from _multisensory.jobs import Job, run_jobs
+from _multisensory.versions import package_identity
 
 distributed = pytest.importorskip("distributed")
+
+LOOPBACK = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "protocol": "tcp://",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-    ) as cluster:
+    folder = str(tmp_path_factory.mktemp("dask"))
+    with distributed.LocalCluster(n_workers=2, local_directory=folder, **LOOPBACK) as cluster:
         yield cluster
 
 
@@ -72,10 +75,25 @@ def test_faults_stay_local_and_the_users_client_stays_open(cluster):
     assert fine.result == 7
 
 
-def test_workers_of_another_version_are_refused(cluster, monkeypatch):
-    monkeypatch.setattr("_multisensory.cluster.package_version", lambda: "99")
-    with pytest.raises(ConnectionError, match="need multisensory-jax 99"):
+@pytest.mark.parametrize(
+    ("key", "message"), [("package version", "multisensory-jax 99"), ("package code", ".* code 99")]
+)
+def test_workers_of_another_version_are_refused(cluster, key, message, monkeypatch):
+    other = package_identity() | {key: "99"}
+    monkeypatch.setattr("_multisensory.cluster.package_identity", lambda: other)
+    with pytest.raises(ConnectionError, match=f"need {message}"):
         run_jobs([Job(("1",), int, {})], scheduler=cluster.scheduler_address)
+
+
+def test_host_jobs_leave_a_workers_devices_alone(monkeypatch):
+    import jax
+
+    monkeypatch.setattr("_multisensory.cluster.devices", jax.devices)
+    jobs = [Job(("1",), os.getpid, {})]
+    with distributed.LocalCluster(n_workers=1, processes=False, **LOOPBACK) as here:
+        run = partial(run_jobs, jobs, scheduler=here.scheduler_address)
+        pids = [run(on_host=on_host)[0].result for on_host in (False, True)]
+    assert pids[0] == os.getpid() != pids[1]
 
 
 @pytest.mark.parametrize("scheduler", ["", 8786])

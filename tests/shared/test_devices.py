@@ -1,4 +1,4 @@
-"""Several devices, piece sizes and the compilation cache."""
+"""Several devices, and piece sizes."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 
 from _multisensory import device
-from _multisensory.cache import use_compilation_cache, worker_cache_variables
 
 ON_DEVICES = """
 import json, os, threading
@@ -72,24 +71,9 @@ except KeyboardInterrupt:
     print("stopped")
 """
 
-CACHED = """
-from _multisensory.cache import use_compilation_cache
-from _multisensory.jobs import Job, run_jobs
-
-def work():
-    import jax
-    events = []
-    jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
-    return float(jax.jit(lambda x: x * 2)(1.5)), "/jax/compilation_cache/cache_hits" in events
-
-use_compilation_cache()
-print(*run_jobs([Job(("1",), work, {})], progress=False)[0].result)
-"""
-
 
 def python(script, **variables):
-    environment = {k: v for k, v in os.environ.items() if "_CACHE" not in k}
-    environment |= {"JAX_PLATFORMS": "cpu", **variables}
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", **variables}
     done = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
     )
@@ -145,24 +129,3 @@ def test_piece_sizes(monkeypatch):
     monkeypatch.setattr(device, "devices", lambda: [card])
     assert device.piece_size(10, cpu_bytes=105) == 100
     assert device.device_name() == "Card"
-
-
-def test_a_damaged_cache_entry_is_replaced_in_silence(tmp_path):
-    def run():
-        done = python(CACHED, MULTISENSORY_JAX_CACHE=str(tmp_path))
-        assert done.stderr == ""
-        return done.stdout.split()
-
-    assert run() == ["3.0", "False"]
-    (entry,) = tmp_path.glob("*/one-thread/*-cache")
-    entry.write_bytes(entry.read_bytes()[:100])
-    assert run() == ["3.0", "False"]
-    assert run() == ["3.0", "True"]
-
-
-def test_a_cache_that_is_off_or_cannot_be_made_is_not_used(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    for value in ("off", str(tmp_path / "file")):
-        monkeypatch.setattr(os, "environ", {"MULTISENSORY_JAX_CACHE": value})
-        use_compilation_cache()
-        assert worker_cache_variables() == {}

@@ -66,7 +66,7 @@ def test_formulas_become_text_and_all_else_stays(tmp_path, dtype):
     table = pd.DataFrame({"=h": pd.Series([*formulas, *others, None], dtype=dtype), "x": -0.1})
     before = table.copy()
     write_table(table, tmp_path / "t.csv")
-    with (tmp_path / "t.csv").open(newline="", encoding="utf-8") as file:
+    with (tmp_path / "t.csv").open(newline="", encoding="utf-8-sig") as file:
         labels, numbers = zip(*csv.reader(file), strict=True)
     assert list(labels) == ["'=h", *(f"'{text}" for text in formulas), *others, ""]
     assert set(numbers[1:]) == {"-0.1"}

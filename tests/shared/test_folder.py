@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import weakref
 from functools import partial
 from pathlib import Path
@@ -10,16 +11,17 @@ import pytest
 
 from _multisensory import folder as folder_module
 from _multisensory.errors import InputError
+from _multisensory.files import load_arrays, save_arrays
 from _multisensory.folder import ResultFolder, read_folder
 from _multisensory.jobs import Job, run_jobs
 
 
 def save(result, path):
-    path.write_text(str(result))
+    save_arrays(path, kind="number", version=1, header={"value": result}, arrays={})
 
 
 def load(path):
-    return int(path.read_text())
+    return load_arrays(path, kind="number", version=1)[0]["value"]
 
 
 def negated(label):
@@ -71,7 +73,7 @@ def test_another_run_is_refused_and_changes_nothing(tmp_path, change, message):
 
 def test_another_version_is_refused(tmp_path, monkeypatch):
     run(tmp_path)
-    monkeypatch.setattr(folder_module, "package_version", lambda: "99")
+    monkeypatch.setattr(folder_module, "package_identity", lambda: {"package version": "99"})
     with pytest.raises(InputError, match="package version"):
         run(tmp_path)
 
@@ -173,3 +175,52 @@ def test_rounds_of_jobs_resume_if_claimed_together(tmp_path):
             for job in jobs:
                 assert run_jobs([job], folder=folder, progress=False)[0].result > 0
     assert len(read_folder(tmp_path, load).outcomes) == 2
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"multisensory_jax_format": 2, "comm', b"\xff", None])
+def test_a_damaged_record_costs_nothing(tmp_path, damage):
+    run(tmp_path)
+    (tmp_path / "report.html").write_text("ours")
+    before, record = read_folder(tmp_path, load), tmp_path / "run.json"
+    whole = record.read_bytes()
+    record.unlink() if damage is None else record.write_bytes(damage)
+    assert read_folder(tmp_path, load) == before
+    assert [outcome.result for outcome in run(tmp_path, work=negated)] == [1, 2]
+    assert record.read_bytes() == whole
+
+
+def test_results_vouch_for_themselves_when_the_records_copy_is_lost_too(tmp_path):
+    run(tmp_path)
+    whole = (tmp_path / "run.json").read_bytes()
+    for record in tmp_path.glob("*.json"):
+        record.write_text("damaged")
+    for change, message in [({"seed": "1"}, "seed"), ({"command": "describe"}, "of `compare`")]:
+        with pytest.raises(InputError, match=message):
+            run(tmp_path, **change)
+    with pytest.raises(InputError, match=r"damaged.*Run the command"):
+        read_folder(tmp_path, load)
+    assert [outcome.result for outcome in run(tmp_path, work=negated)] == [1, 2]
+    assert (tmp_path / "run.json").read_bytes() == whole
+
+
+def test_a_wrong_letter_in_the_record_does_not_refuse_a_result(tmp_path):
+    run(tmp_path)
+    record = tmp_path / "run.json"
+    record.write_text(record.read_text().replace('"seed": "0"', '"seed": "8"'))
+    assert [outcome.result for outcome in run(tmp_path, work=negated)] == [1, 2]
+
+
+def test_an_emptied_folder_forgets_its_run(tmp_path):
+    run(tmp_path)
+    shutil.rmtree(tmp_path / "fits")
+    (tmp_path / "run.json").unlink()
+    assert run(tmp_path, command="describe", work=negated)[0].result == -1
+
+
+@pytest.mark.parametrize("source", ["out/fits/1__m.npz", "other/fits/2__m.npz"])
+def test_a_result_copied_over_another_is_not_taken_for_it(tmp_path, source):
+    run(tmp_path / "out")
+    run(tmp_path / "other", seed="1")
+    shutil.copy(tmp_path / source, tmp_path / "out/fits/2__m.npz")
+    assert "not this job's result" in read_folder(tmp_path / "out", load).outcomes[1].error
+    assert [outcome.result for outcome in run(tmp_path / "out", work=negated)] == [1, -2]

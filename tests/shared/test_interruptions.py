@@ -13,16 +13,24 @@ import pytest
 from _multisensory.jobs import job_seed
 
 SCRIPT = """
-import functools, os, pathlib, signal, sys, time
+import functools, os, pathlib, signal, sys, time, zipfile
 import click
 from _multisensory.command import Commands, runner_options
 from _multisensory.folder import ResultFolder
 from _multisensory.jobs import Job, job_seed, run_jobs
 
 def work(seed, seconds):
+    os.getppid = lambda parent=os.getppid(): parent  # As on Windows, where it never changes.
     pathlib.Path(f"started-{os.getpid()}").touch()
     time.sleep(seconds)
     return seed if seconds else -seed  # The sign shows which run did the job.
+
+def save(result, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("result", str(result))
+
+def load(path):
+    return int(zipfile.Path(path, "result").read_text())
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
 main = Commands()
@@ -33,10 +41,7 @@ main = Commands()
 def go(seconds, workers, scheduler, seed):
     names = map(str, range(40))
     jobs = [Job((n,), functools.partial(work, job_seed(seed, n), seconds), {}) for n in names]
-    with ResultFolder(
-        "out", command="go", save=lambda result, path: path.write_text(str(result)),
-        load=lambda path: int(path.read_text()),
-    ) as folder:
+    with ResultFolder("out", command="go", save=save, load=load) as folder:
         outcomes = run_jobs(jobs, workers=workers, folder=folder)
     print(sum(o.result > 0 for o in outcomes), "jax" in sys.modules)
     print(*(abs(o.result) for o in outcomes))

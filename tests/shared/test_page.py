@@ -15,13 +15,12 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from _multisensory.command import Commands, comma_list, print_table
+from _multisensory.command import Commands, comma_list, print_table, runner_options
 from _multisensory.drawing import draw_all
 from _multisensory.errors import InputError
 from _multisensory.formatting import MISSING, format_columns
 from _multisensory.page import Section, write_report
 from _multisensory.plotting import literal, panels
-from _multisensory.process import DRAWING_PROCESSES
 
 MARKUP = "<b>A&B</b>"
 
@@ -90,8 +89,21 @@ def test_a_figure_is_drawn_once_for_each_file_and_no_setting_changes(tmp_path):
     assert dict(matplotlib.rcParams.copy().items()) == before
 
 
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """Figures from Python, which the caller's own process draws."""
+    folder, drawn = tmp_path_factory.mktemp("alone"), []
+    pictures = draw_all(
+        {str(i): partial(lambda i: drawn.append(i) or line(i), i) for i in range(3)}, folder
+    )
+    assert drawn == [0, 1, 2]
+    return folder, pictures
+
+
 @pytest.mark.parametrize("helper_fails", [False, True])
-def test_figures_are_the_same_whoever_draws_them(helper_fails, tmp_path):
+def test_figures_are_the_same_whoever_draws_them(helper_fails, alone, tmp_path):
+    folder, pictures = alone
+
     def watched(top, owner):
         if os.getpid() != owner:
             (tmp_path / "helped").touch()
@@ -100,16 +112,15 @@ def test_figures_are_the_same_whoever_draws_them(helper_fails, tmp_path):
             time.sleep(0 if (tmp_path / "helped").exists() else 0.02)
         return line(top)
 
-    watched.__module__ = "_multisensory.plotting"  # What a helper imports as it starts.
-    alone = draw_all({str(i): partial(line, i) for i in range(3)}, tmp_path / "alone")
-    token = DRAWING_PROCESSES.set(2)
-    try:
+    @click.command()
+    @runner_options
+    def draw(**_):
         drawings = {str(i): partial(watched, i, os.getpid()) for i in range(3)}
-        assert draw_all(drawings, tmp_path / "shared") == alone
-    finally:
-        DRAWING_PROCESSES.reset(token)
+        return draw_all(drawings, tmp_path / "shared")
+
+    assert Commands(commands=[draw])(["draw", "--workers=2"], standalone_mode=False) == pictures
     assert (tmp_path / "helped").exists()
-    for file in (tmp_path / "alone").iterdir():
+    for file in folder.iterdir():
         assert (tmp_path / "shared" / file.name).read_bytes() == file.read_bytes()
 
 
