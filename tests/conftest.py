@@ -1,7 +1,9 @@
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,16 +14,34 @@ from _multisensory.cache import FAULT
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["MULTISENSORY_JAX_CACHE"] = "off"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-# All the processes of a run share compiled code. Those of xdist inherit the folder.
-OWN_CACHE = None if "PYTEST_XDIST_WORKER" in os.environ else tempfile.mkdtemp(prefix="compiled-")
-if OWN_CACHE:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = OWN_CACHE
 
 
 def pytest_configure(config):
+    """All the processes of a run share compiled code. Those of xdist inherit the variables."""
     config.addinivalue_line("filterwarnings", f"ignore:{FAULT}")
-    if OWN_CACHE:
-        config.add_cleanup(lambda: shutil.rmtree(OWN_CACHE, ignore_errors=True))
+    if hasattr(config, "workerinput"):
+        return
+    folder = tempfile.mkdtemp(prefix="compiled-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(folder, "jax"))
+    if sys.dont_write_bytecode and not Path(find_spec("jax").cached).exists():
+        # Each child would otherwise spend seconds on compiling the libraries' sources.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix = str(Path(folder, "python"))
+        sys.dont_write_bytecode = False
+
+
+@pytest.fixture(scope="module")
+def quick_compilation(request):
+    """For tests that compile far longer than they compute. Slow tests keep XLA's optimisations."""
+    import jax
+
+    quick = request.config.getoption("markexpr") == "not slow"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))
+        jax.config.update("jax_disable_most_optimizations", quick)
+        yield
+        jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,11 @@ import pytest
 import jaxfusion as jf
 
 
+@pytest.fixture(scope="module", autouse=True)
+def compiled_quickly(quick_compilation):
+    """These tests run small kernels a few times each."""
+
+
 def _enumerate_bursts(task):
     """P(emitting pattern), by listing every burst that could start in or before the trial."""
     longest = len(task.lengths)

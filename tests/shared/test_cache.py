@@ -88,6 +88,7 @@ def test_a_caller_has_the_cache_inside_the_block_alone(home):
 
 
 def test_training_from_python_uses_it(home):
+    jax.clear_caches()
     jf.train("ideal", jf.ClassicalTask(steps=3, channels=5))
     assert entries(home)
     assert jax.config.jax_compilation_cache_dir is None
