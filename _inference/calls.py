@@ -72,6 +72,11 @@ def rows_per_piece(numbers: int, most: int = 256) -> int:
     return 1 << (min(fitting, most).bit_length() - 1)
 
 
+def answer(ask: Ask) -> Steps[Any]:
+    """The work of one batch."""
+    return (yield ask)
+
+
 def run(steps: Steps[T]) -> T:
     """Do the work by itself."""
     if accelerated():
@@ -79,13 +84,13 @@ def run(steps: Steps[T]) -> T:
         if isinstance(result, Exception):
             raise result
         return result
-    answer = None
+    found = None
     while True:
         try:
-            ask = steps.send(answer)
+            ask = steps.send(found)
         except StopIteration as finished:
             return finished.value
-        answer = None if ask is None else _alone(ask)
+        found = None if ask is None else _alone(ask)
 
 
 def _alone(ask: Ask) -> Any:

@@ -50,7 +50,9 @@ class Fitter:
                 number: Any = value if isinstance(value, Real) else np.nan
                 if not low <= number <= high or (whole and number % 1):
                     kind = "a whole number" if whole else "a number"
-                    raise InputError(f"{name} takes {kind} from {low:g} to {high:g}, not {value!r}.")
+                    raise InputError(
+                        f"{name} takes {kind} from {low:g} to {high:g}, not {value!r}."
+                    )
         if self.method == "bads":
             require_bads()
 

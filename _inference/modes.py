@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from _inference.calls import Steps
 from _inference.climb import (
     Batched,
     Summits,
@@ -13,7 +14,6 @@ from _inference.climb import (
 )
 from _inference.mixture import Mixture
 from _inference.problem import Posterior
-from _inference.calls import Steps
 
 _CANDIDATES = 32  # for each start
 # A mode this many nats below the best is still given to the sampler, as it may be broad.

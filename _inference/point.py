@@ -201,7 +201,9 @@ def fit_by_bads(
     def loss(share: np.ndarray) -> float:
         objective.evaluations += 1
         x = lower + width * np.ravel(share)
-        return -float(problem.log_likelihood_at(x, int(rng.integers(2**31))) + objective.log_prior(x))
+        return -float(
+            problem.log_likelihood_at(x, int(rng.integers(2**31))) + objective.log_prior(x)
+        )
 
     first = yield from _best_starts(objective, rng, starts)
     results = [

@@ -71,7 +71,7 @@ def from_unbounded(bounds: Any, z: Any) -> Any:
 
 def log_jacobian(bounds: Any, z: Any) -> Any:
     """The log derivative of `from_unbounded`."""
-    return np.log(bounds[3] - bounds[0]) + 2 * _log_sigmoid(z) - z
+    return z.__array_namespace__().log(bounds[3] - bounds[0]) + 2 * _log_sigmoid(z) - z
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from importlib import metadata
 from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +14,7 @@ from _inference.estimate import Estimate
 from _inference.prior import Prior, standard_deviation
 from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
-from _multisensory.user_code import package_version
+
 
 PLAINLY = 4.0  # standard deviations
 _SENTENCES = {
@@ -66,7 +68,9 @@ def _cautions(
         for i in np.flatnonzero(below | above)
     ]
     wide = sd > 0.8 * standard_deviation(prior.bounds)
-    open_ = tuple(n for n, is_wide in zip(prior.names, wide, strict=True) if is_wide or n in known_open)
+    open_ = tuple(
+        n for n, is_wide in zip(prior.names, wide, strict=True) if is_wide or n in known_open
+    )
     return found + [Caution("open", open_)] * bool(open_)
 
 
@@ -89,7 +93,7 @@ class Result:
     max_log_likelihood: float = np.nan
     evaluations: int = 0
     observations: int = 0
-    version: str = field(default_factory=package_version)
+    version: str = field(default_factory=cache(partial(metadata.version, "multisensory-jax")))
     parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
     samples: pd.DataFrame = field(default_factory=pd.DataFrame)
 

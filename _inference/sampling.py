@@ -49,7 +49,9 @@ class _Draws:
         return float(shares.std(ddof=1) * np.sqrt(len(shares)))
 
 
-def _draw(target: Posterior, proposal: Mixture, rng: np.random.Generator, count: int) -> Steps[_Draws]:
+def _draw(
+    target: Posterior, proposal: Mixture, rng: np.random.Generator, count: int
+) -> Steps[_Draws]:
     z = rng.permutation(proposal.draw(rng, count))
     at = yield from target(z, fresh=rng)
     if not np.isfinite(at.log_density).any():
@@ -112,7 +114,9 @@ def _missed(
     return float(mass[log_share > np.log(0.01)].sum())
 
 
-def _sample(guide: Posterior, target: Posterior, rng: np.random.Generator, target_se: float) -> Steps[Estimate]:
+def _sample(
+    guide: Posterior, target: Posterior, rng: np.random.Generator, target_se: float
+) -> Steps[Estimate]:
     modes = yield from find_modes(guide, rng)
     at_modes = yield from target.log_density(modes.centres)
     mode_mass = at_modes + np.linalg.slogdet(2 * np.pi * modes.scatters)[1] / 2

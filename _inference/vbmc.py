@@ -30,7 +30,9 @@ def fit_by_vbmc(
     guide, noisy = Posterior(problem.guide or problem), problem.noise is not None
     lower, low, high, upper = problem.prior.bounds.T
     modes = yield from find_modes(guide, rng)
-    cloud, _ = problem.prior.from_unbounded(np.vstack([modes.centres[:1], modes.best().draw(rng, 255)]))
+    cloud, _ = problem.prior.from_unbounded(
+        np.vstack([modes.centres[:1], modes.best().draw(rng, 255)])
+    )
     start, box = cloud[0], np.quantile(cloud, [0.1, 0.9], axis=0)
     box = np.clip(box, lower + (upper - lower) * 2e-3, upper - (upper - lower) * 2e-3)
     box += np.outer([-1, 1], (upper - lower) * 5e-4)

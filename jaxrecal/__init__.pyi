@@ -1,8 +1,8 @@
 from . import figures as figures
 from ._analyses.compare import Comparison as Comparison
+from ._analyses.compare import select_models as select_models
 from ._analyses.describe import Description as Description
 from ._analyses.recover import Recovery as Recovery
-from ._analyses.compare import select_models as select_models
 from ._analyses.simulate import draw_parameters as draw_parameters
 from ._analyses.simulate import simulate as simulate
 from ._data.design_file import read_design as read_design

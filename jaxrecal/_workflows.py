@@ -8,25 +8,24 @@ from typing import Any
 
 import pandas as pd
 
-from _multisensory.device import CALLS_PER_DEVICE, accelerated, device_name
+from _multisensory.device import device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder, read_folder
 from _multisensory.jobs import Outcome, job_seed, run_jobs
-from _multisensory.lanes import LANES
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._analyses.configure import configure
-from jaxrecal._analyses.describe import Description, describe_fit, descriptive_models
-from jaxrecal._analyses.fits import Fits, fit_jobs
+from jaxrecal._analyses.configure import configure, is_paper
+from jaxrecal._analyses.describe import Description, describing, descriptive_models
+from jaxrecal._analyses.fits import Fits, fit_jobs, together
 from jaxrecal._analyses.recover import Recovery, simulate_groups
-from jaxrecal._analyses.sweep import sweep_table
+from jaxrecal._analyses.screening import LeftOut, screen
+from jaxrecal._analyses.sweep import base_values, decoding_table, sweep_table
 from jaxrecal._data.records import SIGN_CONVENTION, Data, Design
-from jaxrecal._fitting.fit import Settings, run_fit
+from jaxrecal._fitting.fit import Settings, fitting
 from jaxrecal._fitting.result import Fit, load_fit
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.evaluate import checked_seed
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.monte_carlo import RUNS
 
 Folder = str | PathLike[str]
 Models = str | Model | Iterable[str | Model] | None
@@ -37,14 +36,21 @@ _TABLES = {
     "recover parameters": ("evidence", "parameters", "accuracy"),
     "sweep": ("sweep",),
 }
+_HELD_OUT_TABLES = ("cross_validation", "held_out")
+
+
+def _tables(command: str, record: Mapping[str, Any]) -> tuple[str, ...]:
+    return _TABLES[command] + _HELD_OUT_TABLES * bool(record.get("cross_validate"))
 
 
 @contextmanager
-def _opened(out: Folder | None, command: str) -> Iterator[ResultFolder | None]:
+def _opened(
+    out: Folder | None, command: str, record: Mapping[str, Any]
+) -> Iterator[ResultFolder | None]:
     if out is None:
         yield None
         return
-    outputs = [f"{name}.csv" for name in _TABLES[command]]
+    outputs = [f"{name}.csv" for name in _tables(command, record)]
     with ResultFolder(
         out, command=command, subfolder="fits", save=Fit.save, load=load_fit, outputs=outputs
     ) as folder:
@@ -57,28 +63,28 @@ def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, An
     for outcome in outcomes:
         participant, model = outcome.name
         fits[participant, model] = outcome.result or Fit(
-            Data(participant, (), record["groups"][participant]),
-            model,
-            record["families"][model],
-            record["method"],
-            record["engine"],
-            job_seed(record["seed"], *outcome.name),
-            record["evidence_kind"],
-            record["level"],
-            "failed",
-            str(outcome.error),
+            data=Data(participant, (), record["groups"][participant]),
+            model=model,
+            family=record["families"][model],
+            seed=job_seed(record["seed"], *outcome.name),
+            status="failed",
+            message=str(outcome.error),
+            **{name: record[name] for name in ("method", "engine", "evidence_kind", "level")},
         )
     if command.startswith("recover"):
         return Recovery(fits, record["truth"])
-    return Description(fits) if command == "describe" else Comparison(fits)
+    screened = tuple(LeftOut(*row) for row in record.get("left_out", ()))
+    return (Description if command == "describe" else Comparison)(fits, screened=screened)
 
 
 def _write(folder: Path, command: str, result: Fits, record: Mapping[str, Any]) -> None:
     from jaxrecal._report import pages
 
-    for name in _TABLES[command]:
+    for name in _tables(command, record):
         write_table(getattr(result, name), folder / f"{name}.csv")
-    shown = {k: v for k, v in record.items() if k not in ("groups", "families", "truth")}
+    shown = {
+        k: v for k, v in record.items() if k not in ("groups", "families", "truth", "left_out")
+    }
     if isinstance(result, Recovery):
         pages.write_recovery(folder, result, shown, of_models=command == "recover models")
     elif isinstance(result, Description):
@@ -94,33 +100,28 @@ def _run(
     *,
     out: Folder | None,
     seed: int,
-    method: str = "sampling",
-    engine: str = "moments",
-    runs: int = RUNS,
-    level: float = 0.9,
     workers: int | None = None,
     scheduler: Any = None,
     keep_workers: bool = True,
     progress: bool = True,
-    **fitter_options: Any,
+    **options: Any,
 ) -> Any:
     checked_seed(seed)
-    settings = Settings(
-        method, engine, runs, level, not command.startswith("recover"), fitter_options
-    )
-    run = describe_fit if command == "describe" else run_fit
+    settings = Settings.of(predictions=not command.startswith("recover"), **options)
+    run = describing if command == "describe" else fitting
     jobs = [
         job for people, models in batches for job in fit_jobs(people, models, settings, seed, run)
     ]
     families = {model.name: model.family for _, models in batches for model in models}
     record = {
         "models": list(families),
-        "method": method,
-        "engine": engine,
-        **({"runs": runs} if engine == "monte-carlo" else {}),
-        **fitter_options,
-        "evidence_kind": settings.evidence_kind,
-        "level": level,
+        "method": settings.fitter.method,
+        "engine": settings.engine.name,
+        **({"runs": settings.engine.runs} if settings.engine.runs else {}),
+        **settings.fitter.options,
+        **({"cross_validate": True} if settings.cross_validate else {}),
+        "evidence_kind": settings.fitter.evidence_kind,
+        "level": settings.level,
         "seed": seed,
         "device": "a Dask cluster" if scheduler else device_name(),
         "sign": SIGN_CONVENTION,
@@ -128,13 +129,14 @@ def _run(
         "families": families,
         "groups": {data.participant: data.group for people, _ in batches for data in people},
     }
-    with _opened(out, command) as folder:
+    with _opened(out, command, record) as folder:
         if folder:
             folder.record(record)
         outcomes = run_jobs(
             jobs,
             workers=workers,
-            per_device=LANES if accelerated() else CALLS_PER_DEVICE,
+            together=together,
+            on_host=settings.fitter.on_host,
             scheduler=scheduler,
             folder=folder,
             last=not keep_workers,
@@ -147,19 +149,30 @@ def _run(
     return result
 
 
-def _participants(study: Mapping[str, Data] | Data) -> tuple[list[Data], dict[str, Any]]:
+def _participants(
+    study: Mapping[str, Data] | Data, paper: bool
+) -> tuple[list[Data], dict[str, Any]]:
     people = list(study.values()) if isinstance(study, Mapping) else [study]
     if not people or not all(isinstance(data, Data) for data in people):
         raise InputError("Give a study of one or more participants, as read_trials returns it.")
     notes: dict[str, Any] = {"reading": " ".join(getattr(study, "notes", ())) or None}
     if len(set_aside := getattr(study, "set_aside", ())):
         notes["rows set aside"] = set_aside["reason"].value_counts().to_dict()  # type: ignore[call-overload]
+    if paper:
+        return people, notes | {"set-up": "as published"}
+    people, notes["left_out"] = screen(people)
+    if not people:
+        reasons = "; ".join(f"{who}: {why}" for who, _, why in notes["left_out"][:5])
+        raise InputError(f"No participant is left to analyse ({reasons}). See `jaxrecal check`.")
     return people, notes
 
 
-def _configured(models: Models, default: Sequence[str], options: dict[str, Any]) -> list[Model]:
+def _configured(
+    models: Models, options: dict[str, Any], default: Sequence[str] = ()
+) -> list[Model]:
     """The models, with the options that concern priors taken out of `options`."""
-    keys = ("wide", "priors", "fixed", "options")
+    default = default or (catalogue.PAPER_MODELS if is_paper(options) else catalogue.DEFAULT_MODELS)
+    keys = ("paper", "wide", "priors", "fixed", "options")
     return configure(models, default, **{key: options.pop(key) for key in keys if key in options})
 
 
@@ -169,33 +182,58 @@ def compare(
     *,
     out: Folder | None = None,
     seed: int = 0,
+    paper: bool = False,
+    cross_validate: bool = False,
     **options: Any,
 ) -> Comparison:
     """Fit models to every participant, and rank them.
 
     Args:
         study: What `read_trials` returns, or one participant of it.
-        models: Names or `Model`s; by default the paper's six.
+        models: Names or `Model`s; by default the paper's six, and the `widening` and `unchanged`
+            rivals.
         out: A folder for the tables, the saved fits and `report.html`. A run that was interrupted
             resumes from it.
         seed: Each fit's seed follows from this one, its participant and its model.
+        paper: The published set-up: its six models by default, fixed people, the authors' priors,
+            and nobody left out for guessing.
+        cross_validate: Also predict each session from the others.
         **options: Those of `fit` (`method`, `engine`, `runs`, `level` and the fitter's own).
             For priors: `wide=True`, `priors={name: four bounds}`, `fixed={name: value}`, or
             `options=` a TOML file. For the runner: `workers`, `scheduler` (a Dask client or
             address), `progress`, and `keep_workers=False` to free their memory at the end.
     """
-    people, notes = _participants(study)
-    chosen = _configured(models, catalogue.PAPER_MODELS, options)
+    options |= {"paper": paper, "cross_validate": cross_validate}
+    people, notes = _participants(study, is_paper(options))
+    if cross_validate and all(len({b.session for b in data.blocks}) < 2 for data in people):
+        raise InputError("Cross-validation holds out sessions, so it needs two or more.")
+    chosen = _configured(models, options)
     return _run("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
 def describe(
-    study: Mapping[str, Data] | Data, *, out: Folder | None = None, seed: int = 0, **options: Any
+    study: Mapping[str, Data] | Data,
+    *,
+    out: Folder | None = None,
+    seed: int = 0,
+    noise: str | None = None,
+    paper: bool = False,
+    **options: Any,
 ) -> Description:
-    """Fit the descriptive models: effects, psychometric measures and asymmetry. See `compare`."""
-    people, notes = _participants(study)
-    chosen = _configured(None, descriptive_models(people), options)
-    chosen = [model for model in chosen if model.update is None]
+    """Measure each test block by itself: its PSS, JND and window, and from those the effects.
+
+    Args:
+        study: As in `compare`.
+        out: As in `compare`.
+        seed: As in `compare`.
+        noise: `exponential` or `gaussian`; by default whichever fits each participant better.
+        paper: Fit the paper's four descriptive models, in which blocks share one curve.
+        **options: As in `compare`.
+    """
+    paper = is_paper(options | {"paper": paper})
+    people, notes = _participants(study, paper)
+    chosen = _configured(None, options, descriptive_models(people, paper, noise))
+    chosen = [model for model in chosen if model.descriptive]
     return _run("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
@@ -215,7 +253,7 @@ def _simulated(
     posts = [block for block in people[0].blocks if block.phase == "post"]
     return people, {
         "participants per model": participants,
-        "true parameters": "drawn from the prior"
+        "true parameters": "those of typical people"
         if source is None
         else "drawn like a fitted group's",
         "adapters (ms)": [f"{block.adapter_soa:g}" for block in posts],
@@ -237,16 +275,16 @@ def recover_models(
     """Simulate participants from each model, fit every model to each, and see which wins.
 
     Args:
-        models: By default the paper's six.
+        models: By default those of `compare`.
         design: The experiment; by default the paper's.
         participants: Simulated participants per model.
         parameters_from: A comparison, or its folder. True parameters are then drawn with that
-            group's mean and sd, and otherwise from the prior.
+            group's mean and sd, and otherwise as in `draw_parameters`.
         out: As in `compare`.
         seed: As in `compare`.
         **options: As in `compare`.
     """
-    chosen = _configured(models, catalogue.PAPER_MODELS, options)
+    chosen = _configured(models, options)
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
     return _run("recover models", [(people, chosen)], notes, out=out, seed=seed, **options)
 
@@ -262,7 +300,7 @@ def recover_parameters(
     **options: Any,
 ) -> Recovery:
     """As `recover_models`, but fit only the true model, by default `causal-specific`."""
-    chosen = _configured(models, ["causal-specific"], options)
+    chosen = _configured(models, options, ["causal-specific"])
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
     batches = [([data for data in people if data.group == model.name], [model]) for model in chosen]
     return _run("recover parameters", batches, notes, out=out, seed=seed, **options)
@@ -281,7 +319,8 @@ def sweep(
     """The predicted effect against the adapter, as one parameter at a time varies.
 
     Args:
-        vary: The parameters; `tau` moves both taus. By default those of the paper's Figure 5.
+        vary: The parameters; `tau` moves both taus. By default those of the paper's Figure 5,
+            or the model's own.
         model: A process model.
         values: The values of the one parameter; by default the paper's range, or the prior's.
         base: The other parameters, where they are to differ from the paper's base values.
@@ -289,7 +328,7 @@ def sweep(
         exposure_trials: The length of the exposure.
         out: A folder for `sweep.csv` and `report.html`.
     """
-    with _opened(out, "sweep") as folder:
+    with _opened(out, "sweep", {}) as folder:
         table = sweep_table(vary, model, values, base, adapter_soas, exposure_trials)
         if folder:
             from jaxrecal._report.pages import write_sweep
@@ -303,7 +342,12 @@ def sweep(
             record |= {"adapters": adapter_soas, "exposure_trials": exposure_trials}
             folder.record(record)
             write_table(table, folder.path / "sweep.csv")
-            write_sweep(folder.path, table, record)
+            decoding, chosen = None, catalogue.model(model)
+            if chosen.answers is catalogue.POPULATION_CODE.answers:
+                decoding = decoding_table(
+                    base_values(chosen, base) | chosen.fixed, range(-700, 701, 175)
+                )
+            write_sweep(folder.path, table, decoding, record)
     return table
 
 
@@ -317,6 +361,6 @@ def load_results(folder: Folder, *, report: bool = False) -> Any:
         raise InputError(f"{folder} holds no fits of jaxrecal: it was made by `{run.command}`.")
     result = _gathered(run.command, run.outcomes, run.settings)
     if report:
-        with _opened(folder, run.command):
+        with _opened(folder, run.command, run.settings):
             _write(Path(folder), run.command, result, run.settings)
     return result

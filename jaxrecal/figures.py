@@ -3,25 +3,31 @@
 from jaxrecal._report.curves import (
     effect_curves,
     exposure_course,
+    population_code,
     psychometric_functions,
     sweep_curves,
 )
 from jaxrecal._report.raw import raw_proportions
 from jaxrecal._report.summaries import (
     bayes_factors,
+    block_measures,
     confusion_matrix,
     intervals,
     parameter_recovery,
+    residuals,
 )
 
 __all__ = [
     "bayes_factors",
+    "block_measures",
     "confusion_matrix",
     "effect_curves",
     "exposure_course",
     "intervals",
     "parameter_recovery",
+    "population_code",
     "psychometric_functions",
     "raw_proportions",
+    "residuals",
     "sweep_curves",
 ]

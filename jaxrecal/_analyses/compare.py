@@ -1,6 +1,5 @@
 """The comparison of models across a group."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from _inference.selection import select_models
 from jaxrecal._analyses import contrasts
-from jaxrecal._analyses.fits import Fits
-from jaxrecal._analyses.selection import select_models
+from jaxrecal._analyses.fits import Fits, without_blank_labels
 
-_REFERENCE = "correction-independent"
+__all__ = ["Comparison", "select_models"]
+
+_REFERENCES = ("unchanged-specific", "unchanged-independent", "correction-independent")
 
 
 def _ranked(factors: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -47,8 +48,9 @@ class Comparison(Fits):
 
     @cached_property
     def reference(self) -> str:
-        """The model that Bayes factors are relative to: the paper's, or else the worst."""
-        return _REFERENCE if _REFERENCE in self.models else str(self._log_evidence.sum().idxmin())
+        """The model that Bayes factors are relative to: the null, the paper's, or the worst."""
+        known = [name for name in _REFERENCES if name in self.models]
+        return known[0] if known else str(self._log_evidence.sum().idxmin())
 
     @cached_property
     def log_bayes_factors(self) -> pd.DataFrame:
@@ -66,19 +68,22 @@ class Comparison(Fits):
         return str(self.ranking["model"].iloc[0]) if self.kept else ""
 
     @cached_property
+    def members(self) -> dict[str, list[str]]:
+        """The models of each family."""
+        found: dict[str, list[str]] = {}
+        for model in self.models:
+            found.setdefault(self.fits[self.participants[0], model].family, []).append(model)
+        return found
+
+    @cached_property
     def families(self) -> pd.DataFrame:
-        """The same by family. A family's evidence is the mean of its models'."""
-        members: dict[str, dict[str, None]] = {}
-        for (participant, model), fit in self.fits.items():
-            if participant not in self.dropped:
-                members.setdefault(fit.family, {})[model] = None
-
-        def pooled(models: Sequence[str]) -> np.ndarray:
-            return logsumexp(self.log_bayes_factors[models].to_numpy(), axis=1) - np.log(
-                len(models)
-            )
-
-        return _ranked(pd.DataFrame({k: pooled(list(v)) for k, v in members.items()}), "family")
+        """The ranking by family. A family's evidence is the mean of its models'."""
+        pooled = {
+            family: logsumexp(self.log_bayes_factors[models], axis=1) - np.log(len(models))
+            for family, models in self.members.items()
+            if self.kept
+        }
+        return _ranked(pd.DataFrame(pooled), "family")
 
     @cached_property
     def by_group(self) -> pd.DataFrame:
@@ -100,17 +105,40 @@ class Comparison(Fits):
     def mean_contrasts(self) -> pd.DataFrame:
         """Those differences averaged over the kept participants, with a t interval."""
         own = self.gather(contrasts.between_conditions, self.models, self.kept)
-        return contrasts.mean_over_participants(own, self._level)
+        return contrasts.mean_over_participants(own, self.level)
 
     @cached_property
     def group_differences(self) -> pd.DataFrame:
         """Differences between groups in each parameter's mean estimate, with a Welch interval."""
         own = self.gather(lambda fit: fit.parameters, self.models, self.kept)
-        return contrasts.between_groups(own, self._level)
+        return contrasts.between_groups(own, self.level)
 
-    @property
-    def _level(self) -> float:
-        return next(iter(self.fits.values())).level
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        """Each session's measures beside their prediction from the other sessions."""
+        return without_blank_labels(self.gather(lambda fit: fit.predictions.held_out, self.models))
+
+    @cached_property
+    def cross_validation(self) -> pd.DataFrame:
+        """Each model's summed score on held-out sessions, and the coverage of each measure.
+
+        A session counts if every model predicts it. `behind` is the distance to the best score,
+        with its standard error over sessions.
+        """
+        if (table := self.held_out).empty:
+            return table
+        session = ["participant", "session"]
+        scores = table[table["participant"].isin(self.kept)].pivot_table("score", session, "model")
+        if (scores := scores.reindex(columns=self.models).dropna()).empty:
+            return pd.DataFrame()
+        table = table.merge(scores[[]].reset_index(), on=session)
+        inside = table["observed"].between(table["lower"], table["upper"])
+        coverage = inside.groupby([table["model"], table["measure"]], sort=False).mean().unstack()
+        behind = scores.rsub(scores[scores.sum().idxmax()], axis=0)
+        found = {"sessions": len(scores), "score": scores.sum(), "behind": behind.sum()}
+        found["se"] = behind.sem() * len(scores)
+        summary = pd.DataFrame(found).join(coverage.add_suffix("_coverage"))
+        return summary.sort_values("behind", kind="stable").rename_axis("model").reset_index()
 
     def __repr__(self) -> str:
         head = f"Log Bayes factors against {self.reference}, {len(self.kept)} participants"

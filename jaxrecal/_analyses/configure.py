@@ -47,10 +47,17 @@ def _apply(models: list[Model], edit: str, values: Mapping[str, Any], shared: bo
     return models
 
 
+def is_paper(options: Mapping[str, Any]) -> bool:
+    """Whether an analysis's keywords, or the file that they name, ask for the published set-up."""
+    tables = load_options(options["options"]) if options.get("options") else {}
+    return bool(options.get("paper")) or tables.get("priors", {}).get("preset") == "paper"
+
+
 def configure(
     models: str | Model | Iterable[str | Model] | None,
     default: Sequence[str],
     *,
+    paper: bool = False,
     wide: bool = False,
     priors: Mapping[str, Sequence[float]] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -68,8 +75,10 @@ def configure(
             f"Give one or more models, each with its own name (see Model.named): {names}."
         )
     from_file = dict(tables.get("priors", {}))
-    if (preset := from_file.pop("preset", "paper")) not in ("paper", "wide"):
+    if (preset := from_file.pop("preset", None)) not in (None, "paper", "wide"):
         raise InputError(f"The preset of priors is paper or wide, not {preset!r}.")
+    if is_paper({"paper": paper, "options": options}):
+        found = [model.paper() for model in found]
     if wide or preset == "wide":
         found = [model.wide() for model in found]
     for bounds, values, shared in (

@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from jaxrecal._fitting.predictions import Summary
+from _inference.result import Summary
 from jaxrecal._fitting.result import Fit
+from jaxrecal._likelihood.parameters import labelled, name_of
 
 
 def between_conditions(fit: Fit) -> pd.DataFrame:
     """`condition` minus `versus`, from the joint draws, for each parameter that varies."""
     point = fit.evidence_kind == "bic"
     rows = []
-    for name in dict.fromkeys(str(label).partition("[")[0] for label in fit.samples):
-        labels = {c: f"{name}[{c}]" for c in fit.data.conditions if f"{name}[{c}]" in fit.samples}
+    for name in dict.fromkeys(map(name_of, fit.samples)):
+        labels = {c: k for c in fit.data.conditions if (k := labelled(name, c)) in fit.samples}
         for (versus, first), (condition, second) in combinations(labels.items(), 2):
             draws = (fit.samples[second] - fit.samples[first]).to_numpy()
             if point:

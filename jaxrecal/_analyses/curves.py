@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from jaxrecal._analyses.fits import Fits
 from jaxrecal._data.proportions import proportions
 from jaxrecal._data.table import to_table
 
 _MOST_PANELS = 24
+_ENDS = {"estimate": "ms", "lower": "lower", "upper": "upper"}
 _BLOCK = ["session", "participant", "phase", "condition", "task"]
 
 
-def group_mean(table: pd.DataFrame, by: Sequence[str], value: str) -> pd.DataFrame:
-    """The mean over participants, with `lower` and `upper` one SEM away.
-
-    Where there is one participant, with one row, the interval is that row's own.
-    """
+def group_mean(table: pd.DataFrame, by: Sequence[str], value: str, level: float) -> pd.DataFrame:
+    """The mean over participants, with a t interval. A lone participant's interval is their own."""
     if table.empty:
         return table
     each = table.groupby([*by, "participant"], dropna=False, sort=False)[
@@ -25,29 +24,52 @@ def group_mean(table: pd.DataFrame, by: Sequence[str], value: str) -> pd.DataFra
     ].mean()
     groups = each.groupby(list(by), dropna=False, sort=False)
     found, sem, count = groups.mean(), groups[value].sem(), groups[value].count()
-    found["lower"] = found["lower"].where(count == 1, found[value] - sem)
-    found["upper"] = found["upper"].where(count == 1, found[value] + sem)
+    reach = sem * stdtrit(np.maximum(count - 1, 1), (1 + level) / 2)
+    found["lower"] = found["lower"].where(count == 1, found[value] - reach)
+    found["upper"] = found["upper"].where(count == 1, found[value] + reach)
     return found.assign(sem=sem, participants=count).reset_index()
 
 
-def group_curves(table: pd.DataFrame, by: Sequence[str], x: str, value: str) -> pd.DataFrame:
+def group_curves(
+    table: pd.DataFrame, by: Sequence[str], x: str, value: str, level: float
+) -> pd.DataFrame:
     """`group_mean` of curves, after putting those of different designs on one grid."""
     if table.empty or table[x].nunique() <= table.groupby("participant")[x].nunique().min():
-        return group_mean(table, [*by, x], value)
+        return group_mean(table, [*by, x], value, level)
     grid = np.linspace(table[x].min(), table[x].max(), 41)
     keys, parts = [*by, "participant"], []
-    for labels, own in table.sort_values(x).groupby(keys, dropna=False, sort=False):
+    each = table.groupby([*keys, x], dropna=False)[[value, "lower", "upper"]].mean().reset_index()
+    for labels, own in each.groupby(keys, dropna=False, sort=False):
         inside = grid[(grid >= own[x].min()) & (grid <= own[x].max())]
         columns = {name: np.interp(inside, own[x], own[name]) for name in (value, "lower", "upper")}
         parts.append(pd.DataFrame(dict(zip(keys, labels, strict=True)) | {x: inside} | columns))
-    return group_mean(pd.concat(parts), [*by, x], value)
+    order = table[list(by)].drop_duplicates()
+    return order.merge(group_mean(pd.concat(parts), [*by, x], value, level))
+
+
+def measures_table(psychometric: pd.DataFrame) -> pd.DataFrame:
+    """A row for each measure that a block gives, with a `test` that names its kind of block."""
+    table = psychometric.assign(condition=psychometric.get("condition", ""))
+    adapter = table["adapter_soa_ms"].map("after {:+g}".format).astype(str)
+    test = adapter.where(table["adapter_soa_ms"].notna(), "post " + table["session"])
+    test = test.where(table["phase"] == "post", "pre" if (table["phase"] == "post").any() else "")
+    table["test"] = (test + " " + table["condition"]).str.strip()
+    order = ["phase", "condition", "adapter_soa_ms"]
+    table = table.sort_values(order, ascending=[False, True, True], kind="stable")
+    parts = [
+        table[["participant", "test"]].assign(
+            measure=name, **{k: table[f"{name.lower()}_{end}"] for k, end in _ENDS.items()}
+        )
+        for name in ("PSS", "JND", "Window")
+    ]
+    return pd.concat(parts, ignore_index=True).dropna(subset="estimate")
 
 
 def _panels(counts: pd.DataFrame) -> pd.DataFrame:
     """For each test block and task, the panels that it is drawn in.
 
     A post-test's panel is named after its adapter, or else its session. It also holds that
-    participant's pre-tests: those of its condition, if there are any.
+    participant's pre-tests: its own session's, or else those of its condition, or else all.
     """
     blocks = counts.drop_duplicates(_BLOCK)[[*_BLOCK, "adapter_soa_ms"]]
     adapter = blocks["adapter_soa_ms"]
@@ -58,17 +80,18 @@ def _panels(counts: pd.DataFrame) -> pd.DataFrame:
     ).str.removesuffix(", ")
     blocks["panel"] = panel + ", " + blocks["task"] if blocks["task"].nunique() > 1 else panel
     posts, pres = blocks[blocks["phase"] == "post"], blocks[blocks["phase"] == "pre"]
-    shown = posts.drop_duplicates(["participant", "panel"])
     pairs = pres.merge(
-        shown[["participant", "task", "condition", "adapter_soa_ms", "panel"]],
+        posts[["participant", "task", "session", "condition", "adapter_soa_ms", "panel"]],
         "left",
         on=["participant", "task"],
         suffixes=("", "_post"),
     )
     pairs["panel"] = pairs["panel_post"].fillna(pairs["panel"])
     pairs["adapter_soa_ms"] = pairs["adapter_soa_ms_post"]
-    own = pairs["condition"] == pairs["condition_post"]
-    pairs = pairs[own | ~own.groupby([pairs["participant"], pairs["panel"]]).transform("any")]
+    for name in ("condition", "session"):
+        own = pairs[name] == pairs[f"{name}_post"]
+        pairs = pairs[own | ~own.groupby([pairs["participant"], pairs["panel"]]).transform("any")]
+    pairs = pairs.drop_duplicates([*_BLOCK, "panel"])
     both = pd.concat([posts, pairs[posts.columns]], ignore_index=True)
     return both.sort_values(["phase", "task", "condition", "adapter_soa_ms"], kind="stable")
 
@@ -83,13 +106,11 @@ def _drawn(
     counts = to_table([fits.fits[label, model].data for label in participants], counts=True)
     counts = counts.assign(condition=counts.get("condition", ""))
     panels = choose(_panels(counts))[[*_BLOCK, "panel"]]
-    # Pre-tests of one condition share their curve, so one of them stands for all.
-    distinct = panels.drop_duplicates([*_BLOCK[1:], "panel"]).query("phase == 'pre'")
-    curves = pd.concat([panels.query("phase == 'post'"), distinct]).merge(
+    curves = panels.merge(
         fits.gather(lambda fit: fit.predictions.responses, [model], participants), on=_BLOCK
     )
     by = ["panel", "phase", "task"]
-    fitted = group_curves(curves, [*by, "response"], "soa_ms", "probability")
+    fitted = group_curves(curves, [*by, "response"], "soa_ms", "probability", fits.level)
     return pd.concat(
         [fitted, proportions(panels.merge(counts, on=_BLOCK), by=by)], ignore_index=True
     )

@@ -1,18 +1,43 @@
 """Fits of several models to several participants, and the tables that gather them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from _inference.calls import Steps, run, run_together
 from _multisensory.files import digest
-from _multisensory.jobs import Job, job_seed
+from _multisensory.jobs import Job, Outcome, job_seed
+from jaxrecal._analyses.screening import LeftOut
 from jaxrecal._data.records import Data
-from jaxrecal._fitting.fit import Settings, fittable, run_fit
+from jaxrecal._fitting.fit import Settings, fittable, fitting
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.model import Model
+from jaxrecal._likelihood.parameters import labelled, name_of
+
+_STRUCTURE = ("update", "percept", "answers", "push", "noise", "per_session", "family", "varying")
+
+
+@dataclass(frozen=True)
+class _Work:
+    """A job that can run by itself, or give its steps to be run with others."""
+
+    steps: Callable[[], Steps[Fit]]
+
+    def __call__(self) -> Fit:
+        return run(self.steps())
+
+
+def together(jobs: Sequence[Job]) -> Iterator[Outcome]:
+    """Do the jobs of `fit_jobs` in shared calls to one device."""
+    for index, result in run_together(cast(_Work, job.run).steps() for job in jobs):
+        if isinstance(result, Exception):
+            yield Outcome(jobs[index].name, error=f"{type(result).__name__}: {result}")
+        else:
+            yield Outcome(jobs[index].name, result)
 
 
 def fit_jobs(
@@ -20,30 +45,35 @@ def fit_jobs(
     models: Sequence[Model],
     settings: Settings,
     seed: int,
-    run: Callable[[Model, Data, Settings, int], Fit] = run_fit,
+    steps: Callable[[Model, Data, Settings, int], Steps[Fit]] = fitting,
 ) -> list[Job]:
     """A job for each participant and model. Whatever cannot be fitted is refused here."""
-    common = {"seed": str(seed)} | {k: str(v) for k, v in vars(settings).items()}
+    common = {"seed": seed, "method": settings.fitter.method, "options": settings.fitter.options}
+    common |= {"engine": settings.engine.name, "runs": settings.fallback.runs}
+    common |= {"level": settings.level, "cross_validate": settings.cross_validate}
     described = [
         {
-            "model": digest(m.update, m.percept, m.noise, m.per_session, m.family, dict(m.varying)),
+            "model": digest({k: getattr(m, k) for k in _STRUCTURE}),
+            "variation": str(m.observer.varies),
             "prior": digest(m.parameters),
         }
         for m in models
     ]
     jobs = []
     for data in participants:
-        own = {"data": digest(data)}
+        own = {"data": digest(data)} | {key: str(value) for key, value in common.items()}
         for model, identity in zip(models, described, strict=True):
             size = len(fittable(model, data).names)
             name = (data.participant, model.name)
             jobs.append(
                 Job(
                     name,
-                    partial(run, model, data, settings, job_seed(seed, *name)),
-                    own | identity | common,
-                    group=model.family if model.update else model.noise + str(model.per_session),
-                    cost=size * (4 if model.percept else 1),
+                    _Work(partial(steps, model, data, settings, job_seed(seed, *name))),
+                    own | identity,
+                    group=model.noise + str(model.per_session)
+                    if model.descriptive
+                    else model.family,
+                    cost=size * (4 if model.percept or model.answers else 1),
                 )
             )
     return jobs
@@ -55,9 +85,21 @@ class Fits:
 
     Attributes:
         fits: Every fit, whatever its status.
+        screened: What was left out before fitting; see `left_out`.
     """
 
     fits: dict[tuple[str, str], Fit]
+    screened: tuple[LeftOut, ...] = field(default=(), kw_only=True)
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The participants who guess, and the blocks that got one answer throughout."""
+        return pd.DataFrame(self.screened, columns=list(LeftOut._fields))
+
+    @property
+    def level(self) -> float:
+        """The probability inside every interval."""
+        return next(iter(self.fits.values())).level
 
     @cached_property
     def participants(self) -> list[str]:
@@ -77,8 +119,9 @@ class Fits:
 
     @cached_property
     def dropped(self) -> list[str]:
-        """Participants with a fit that is not `ok`. Group figures leave them out whole."""
-        return list(dict.fromkeys(self.problems["participant"]))
+        """Participants who guess, or have a fit that is not `ok`. Group figures leave them out."""
+        unfitted = [row.participant for row in self.screened if not row.block]
+        return list(dict.fromkeys([*self.problems["participant"], *unfitted]))
 
     @cached_property
     def kept(self) -> list[str]:
@@ -119,10 +162,11 @@ class Fits:
         """A row for each parameter of each valid fit."""
 
         def with_conditions(fit: Fit) -> pd.DataFrame:
-            inner = [name.partition("[")[2][:-1] for name in fit.parameters["parameter"]]
-            return fit.parameters.assign(
-                condition=[c if c in fit.data.conditions else "" for c in inner]
-            )
+            labels = fit.parameters["parameter"]
+            own = {
+                labelled(k, c): c for k in set(map(name_of, labels)) for c in fit.data.conditions
+            }
+            return fit.parameters.assign(condition=[own.get(label, "") for label in labels])
 
         columns = ["participant", "model", "parameter", "estimate", "sd", "lower", "upper"]
         table = self.gather(with_conditions, self.models)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from _multisensory.jobs import job_seed
 from jaxrecal._analyses.fits import Fits
-from jaxrecal._analyses.simulate import design_layout, draw_rows, simulate_data
+from jaxrecal._analyses.simulate import draw_rows, simulate_data
 from jaxrecal._data.records import Data, Design
+from jaxrecal._likelihood.evaluate import design_layout
 from jaxrecal._likelihood.model import Model
 
 Truth = dict[str, dict[str, float]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -12,54 +11,47 @@ import pandas as pd
 from jax import Array
 from scipy.special import ndtr, ndtri
 
+from _inference import prior
+from _inference.calls import Ask, Steps, answer, run
 from _multisensory.errors import InputError
 from _multisensory.jobs import job_seed
 from jaxrecal._data.records import Data, Design, checked_numbers
 from jaxrecal._data.table import to_table
-from jaxrecal._likelihood import catalogue, prior
-from jaxrecal._likelihood.batches import in_pieces
-from jaxrecal._likelihood.evaluate import checked_seed
+from jaxrecal._likelihood import catalogue
+from jaxrecal._likelihood.evaluate import checked_seed, design_layout
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
-from jaxrecal._likelihood.layout import Layout, layout
+from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.monte_carlo import draws_from_key, final_shifts
-from jaxrecal._likelihood.packed import Exposures
-from jaxrecal._observer.rules import Rule
+from jaxrecal._likelihood.monte_carlo import one_run_each
+from jaxrecal._likelihood.parameters import name_of
+from jaxrecal._observer.variation import VARIATION
 
 MAX_PARTICIPANTS = 100_000
 
 
-def design_layout(model: Model | str, design: Design | None) -> Layout:
-    """A model laid over a design, by default the paper's."""
-    if not isinstance(design, Design | None):
-        raise InputError("design is a jaxrecal.Design, such as Design.paper() or data.design.")
-    return layout(catalogue.model(model), Data("of the design", (design or Design.paper()).blocks))
-
-
-@partial(jax.jit, static_argnums=0)
-def _one_run_each(rule: Rule, exposures: Exposures, values: Any, seed: Array) -> Array:
-    def one(exposure: Exposures, key: Array) -> Array:
-        alone = jax.tree.map(lambda x: x[None], exposure)
-        return final_shifts(rule, 1, False, alone, values, draws_from_key(key, 1, 1))[0, 0]
-
-    return jax.vmap(one)(exposures, jax.random.split(jax.random.key(seed), len(exposures.set)))
+def _chances(laid: Layout, row: np.ndarray, seed: int, rng: np.random.Generator) -> Steps[Any]:
+    """Each exposure is run once, trial by trial, before its post-test."""
+    forward = yield from Forward.at(laid, row[None], engine=None)
+    shift, after = np.zeros((1, len(laid.data.blocks))), laid.exposure_rows >= 0
+    if laid.has_shift:
+        values = {name: value[:, 0] for name, value in forward.exposure.named().items()}
+        with jax.enable_x64(False):
+            exposures, key = (
+                laid.problem().arrays(np.float32).exposures,
+                jax.random.key(np.uint32(seed)),
+            )
+            found = one_run_each(laid.model.observer.rule, exposures, values, laid.streams, key)
+        shift[0, after] = np.asarray(found)[: after.sum()]
+    if not np.isfinite(shift).all():
+        raise InputError(f"The shift of {laid.model.name} diverges at these parameters.")
+    return (yield from forward.probabilities(FlatCells.of(laid), forward.states(rng, shift)))[0]
 
 
 def simulate_data(laid: Layout, row: np.ndarray, seed: int, label: str, group: str = "") -> Data:
-    """One participant: each exposure is run once, trial by trial, before its post-test."""
-    rng, forward = np.random.default_rng(seed), Forward(laid, row[None])
-    shift, rows = np.zeros((1, len(laid.data.blocks))), np.array(laid.exposure_rows)
-    if rows.max() >= 0:
-        values = {name: value[0] for name, value in forward.values.exposure.items()}
-        with jax.enable_x64(False):
-            exposures = laid.arrays(np.float32).exposures
-            found = _one_run_each(laid.model.observer.rule, exposures, values, np.uint32(seed))
-        shift[0, rows >= 0] = np.asarray(found)[rows[rows >= 0]]
-    if not np.isfinite(shift).all():
-        raise InputError(f"The shift of {laid.model.name} diverges at these parameters.")
-    blocks = laid.data.blocks
+    """One participant."""
+    rng, blocks = np.random.default_rng(seed), laid.data.blocks
     trials = np.concatenate([block.counts.sum(1) for block in blocks])
-    counts = draw_counts(rng, trials, forward.probabilities(FlatCells.of(laid), shift)[0])
+    counts = draw_counts(rng, trials, run(_chances(laid, row, seed, rng)))
     parts = np.split(counts, np.cumsum([len(block.soa) for block in blocks])[:-1])
     return Data(
         label, tuple(replace(b, counts=c) for b, c in zip(blocks, parts, strict=True)), group
@@ -76,26 +68,25 @@ def _from_prior(seed_and_bounds: Array) -> Array:
 def draw_rows(laid: Layout, count: int, seed: int, fitted: pd.DataFrame | None) -> np.ndarray:
     """Parameters for `count` participants. Each one's do not depend on how many there are.
 
-    They come from the prior or, given a `parameters` table, from a normal with the fitted group's
-    mean and sd, cut at the prior's bounds.
+    They are typical ones or, given a `parameters` table, come from a normal with the fitted
+    group's mean and sd, cut at the prior's bounds. A group fitted as steady varies typically.
     """
     count = int(checked_numbers("participants", count, 1, MAX_PARTICIPANTS, whole=True)[0])
-    bounds = laid.model.prior_bounds(laid.names)
+    if not laid.names:
+        return np.zeros((count, 0))
     # A seed for each value, so that it does not depend on which other parameters there are.
     labels = product(map(str, range(count)), laid.names)
     seeds = np.array([job_seed(seed, laid.model.name, *pair) for pair in labels], np.uint32)
+    typical = [laid.model.parameter(name).typical(laid.exposure_length) for name in laid.names]
+    rows = np.column_stack([seeds, np.tile(typical, (count, 1))])
+    drawn = run(answer(Ask(_from_prior, (), lambda x: (x,), rows, 512, True))).reshape(count, -1)
     if fitted is None:
-        with jax.enable_x64(True):
-            drawn = (
-                in_pieces(_from_prior, np.column_stack([seeds, np.tile(bounds, (count, 1))]), 512)
-                if seeds.size
-                else seeds
-            )
-        return drawn.reshape(count, len(bounds))
+        return drawn
     own = fitted[fitted["model"] == laid.model.name].dropna(subset="estimate").groupby("parameter")
-    if missing := [name for name in laid.names if name not in own.groups]:
+    known = np.array([name in own.groups for name in laid.names])
+    if missing := [k for k in laid.names if k not in own.groups and name_of(k) not in VARIATION]:
         raise InputError(f"No valid fit of {laid.model.name} gives {', '.join(missing)}.")
-    names = list(laid.names)
+    names, bounds = np.array(laid.names)[known], laid.prior.bounds[known]
     mean = own["estimate"].mean()[names].to_numpy()
     sd = own["estimate"].std().fillna(own["sd"].mean())[names].to_numpy() + 1e-12
     low, high = (ndtr((bounds[:, side] - mean) / sd) for side in (0, 3))
@@ -105,8 +96,9 @@ def draw_rows(laid: Layout, count: int, seed: int, fitted: pd.DataFrame | None) 
                 f"The fitted group's {name} is about {value:.3g}, outside the prior of "
                 f"{laid.model.name}. Use the priors of that fit, such as --wide (wide=True)."
             )
-    shares = (seeds.reshape(count, len(bounds)) + 0.5) / 2**31  # The seeds are uniform themselves.
-    return np.clip(mean + sd * ndtri(low + shares * (high - low)), bounds[:, 0], bounds[:, 3])
+    shares = (seeds.reshape(count, -1)[:, known] + 0.5) / 2**31  # The seeds are uniform themselves.
+    drawn[:, known] = np.clip(mean + sd * ndtri(low + shares * (high - low)), *bounds.T[[0, 3]])
+    return drawn
 
 
 def draw_parameters(
@@ -117,7 +109,11 @@ def draw_parameters(
     seed: int = 0,
     fitted: pd.DataFrame | None = None,
 ) -> dict[str, np.ndarray]:
-    """Parameters for `simulate`: from the prior, or like the group in a `Comparison.parameters`."""
+    """Parameters for `simulate`: typical people, or like the group in a `Comparison.parameters`.
+
+    Typical people come from the authors' priors, or from any that you set, and the parameters of
+    their variation between sessions from the plausible ranges.
+    """
     laid = design_layout(model, design)
     return dict(zip(laid.names, draw_rows(laid, participants, seed, fitted).T, strict=True))
 
@@ -130,10 +126,11 @@ def simulate(
     Args:
         model: A model or its name.
         params: Scalars for one participant, or arrays for several. They are labelled from 1.
+            A parameter of the variation between sessions is zero if it is left out.
         design: The experiment; by default the paper's.
         seed: The same seed gives the same trials.
     """
-    laid = design_layout(model, design)
+    laid = design_layout(catalogue.model(model).given(params.keys()), design)
     rows, seed = np.atleast_2d(laid.matrix(params)), checked_seed(seed)
     return to_table(
         simulate_data(laid, row, job_seed(seed, "trials", str(i)), str(i))

@@ -34,12 +34,17 @@ _DEMO = {
     "learning_rate": 0.005,
     "sigma_common": 55,
     "sigma_separate": 260,
+    "sd_day": 10,
+    "sd_effect": 10,
+    "sd_window": 0.1,
+    "sd_noise": 0.1,
 }
 
 
 @click.command()
 @out_folder
 @models_option
+@click.option("--cross-validate", is_flag=True, help="Also predict each session from the others.")
 @fitting_options
 @reading_options
 def compare(
@@ -47,8 +52,8 @@ def compare(
 ) -> None:
     """Fit process models to each participant, and rank them.
 
-    By default these are the paper's six. The same command again resumes an interrupted run. The
-    exit status is 3 if any fit failed.
+    By default these are the paper's six and four rivals. The same command again resumes an
+    interrupted run. The exit status is 3 if any fit failed.
     """
     warm_up(options)
     study = read()
@@ -58,10 +63,15 @@ def compare(
 
 @click.command()
 @out_folder
+@click.option(
+    "--noise",
+    type=click.Choice(["exponential", "gaussian"]),
+    help="The curves' shape.  [default: whichever fits each participant better]",
+)
 @fitting_options
 @reading_options
 def describe(read: Callable[[], Study], out: Path, **options: Any) -> None:
-    """Measure effects, windows of simultaneity and asymmetry, with no process model."""
+    """Measure each block's PSS, JND and window, and the effects, with no process model."""
     warm_up(options)
     study = read()
     print_study(study)
@@ -79,7 +89,7 @@ def report(folder: Path) -> None:
 @click.option("--out", type=PATH, default="demo-results/recal", show_default=True, metavar="DIR")
 @runner_options
 def demo(out: Path, seed: int, **options: Any) -> None:
-    """Simulate three causal-specific participants, and compare the six models on them."""
+    """Simulate three causal-specific participants, and compare the models on them."""
     warm_up(options)
     study = jr.read_trials(jr.simulate("causal-specific", _DEMO, seed=seed))
     print_study(study)

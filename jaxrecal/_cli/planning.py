@@ -31,8 +31,8 @@ _design = click.option(
 )  # fmt: skip
 _parameters_from = click.option(
     "--parameters-from", type=PATH, metavar="DIR",
-    help="Draw parameters like those of the group that compare fitted here.  [default: from "
-    "the prior]",
+    help="Draw parameters like those of the group that compare fitted here.  [default: "
+    "typical people]",
 )  # fmt: skip
 _options_file = click.option(
     "--options",

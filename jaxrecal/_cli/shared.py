@@ -60,8 +60,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 prior_options = _together(
     click.option(
-        "--wide", is_flag=True, help="Wide priors, for children, older adults and patients."
+        "--paper", is_flag=True, help="The published set-up: fixed people and the authors' priors."
     ),
+    click.option("--wide", is_flag=True, help="With --paper, keep the default's wide priors."),
     click.option(
         "--prior",
         "priors",
@@ -137,6 +138,7 @@ def conclude(result: Fits, out: Path) -> None:
     from jaxrecal._analyses.describe import Description
     from jaxrecal._analyses.recover import Recovery
     from jaxrecal._data.records import SIGN_CONVENTION
+    from jaxrecal._likelihood.catalogue import BY_BLOCK_MODELS
     from jaxrecal._report import findings
 
     click.echo()
@@ -146,14 +148,17 @@ def conclude(result: Fits, out: Path) -> None:
         lines = findings.recovery_finding(result, of_models=of_models)
     else:
         assert isinstance(result, Comparison)
-        if result.kept:
+        if result.kept and (result.models[0] not in BY_BLOCK_MODELS.values()):
             short = {"mean_log_bayes_factor": "mean", "protected_exceedance": "pxp"}
             table = result.ranking.drop(columns="exceedance").rename(columns=short)
             print_table(table, title=f"Log Bayes factors against {result.reference}")
+        if len(result.cross_validation):
+            click.echo()
+            print_table(result.cross_validation, title="Held-out sessions")
         if isinstance(result, Description):
             lines = findings.description_finding(result)
         else:
             lines = findings.comparison_finding(result)
     click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
-    if result.dropped:
+    if len(result.problems):
         click.get_current_context().exit(3)

@@ -62,7 +62,9 @@ def predictive_check(forward: Forward, rng: np.random.Generator) -> Steps[tuple[
 
 def _without(laid: Layout, session: str) -> Layout:
     """The session's counts become zeros, which keeps the parameters, prior and compiled code."""
-    blocks = (replace(b, counts=0 * b.counts) if b.session == session else b for b in laid.data.blocks)
+    blocks = (
+        replace(b, counts=0 * b.counts) if b.session == session else b for b in laid.data.blocks
+    )
     return layout(laid.model, replace(laid.data, blocks=tuple(blocks)))
 
 
@@ -71,7 +73,9 @@ def _statistics(forward: Forward, session: str, rng: np.random.Generator) -> Ste
     blocks = forward.layout.data.blocks
     posts = [i for i, b in enumerate(blocks) if b.session == session and b.phase == "post"]
     baselines = {i: baselines_of(blocks, blocks[i]) for i in posts}
-    used = sorted({i for i, b in enumerate(blocks) if b.session == session}.union(*baselines.values()))
+    used = sorted(
+        {i for i, b in enumerate(blocks) if b.session == session}.union(*baselines.values())
+    )
     cells, real = FlatCells.of(forward.layout, used), np.vstack([blocks[i].counts for i in used])
     trials = real.sum(1)
     chances = yield from forward.probabilities(cells, forward.states(rng))
@@ -81,7 +85,9 @@ def _statistics(forward: Forward, session: str, rng: np.random.Generator) -> Ste
         own, soa = cells.block == i, blocks[i].soa
         spans, task = spans_of(blocks[i].task, soa, trials[own])
         shares = (counts[:, own] / np.maximum(trials[own, None], 1)).T
-        centre, width = centre_and_width(shares, spans[:, None], soa[:, None], task == "simultaneity")
+        centre, width = centre_and_width(
+            shares, spans[:, None], soa[:, None], task == "simultaneity"
+        )
         middle = 0 if task == "simultaneity" else np.average(soa, weights=spans + 1e-9)
         outlines[i] = np.stack([centre + middle, width * (np.nan if task == "order" else 1)])
     found = []

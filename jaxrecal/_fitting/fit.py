@@ -106,8 +106,8 @@ def fit(
     settings = Settings.of(
         method=method, engine=engine, runs=runs, level=level, predictions=predictions, **options
     )
-    use_compilation_cache()
-    return run(fitting(catalogue.model(model), data, settings, seed))
+    with use_compilation_cache():
+        return run(fitting(catalogue.model(model), data, settings, seed))
 
 
 def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fit]:
@@ -141,7 +141,9 @@ def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fi
         p, ratio = yield from predictive_check(few, rng)
         cautions += [Caution("misfit", value=ratio)] * (p < 0.01)
         if settings.cross_validate and result.status == "ok":
-            table = yield from held_out(laid, engine, estimate, settings.fitter, settings.level, rng)
+            table = yield from held_out(
+                laid, engine, estimate, settings.fitter, settings.level, rng
+            )
             predictions = replace(predictions, held_out=table)
         result = replace(result, predictions=predictions, predictive_p=p, deviance_ratio=ratio)
     return replace(result, cautions=tuple(cautions))

@@ -63,7 +63,11 @@ def _effect_tables(forward: Forward, summary: Summary) -> Steps[dict[str, pd.Dat
     conditions = [blocks[i].condition for i in curve]
     labels = {
         "effects": block_labels(blocks, posts),
-        "curve": {"condition": conditions, "exposure_trials": lengths[curve], "adapter_soa_ms": grid},
+        "curve": {
+            "condition": conditions,
+            "exposure_trials": lengths[curve],
+            "adapter_soa_ms": grid,
+        },
         "course": block_labels(blocks, course) | {"trial": trials},
     }
     parts = np.split(draws, np.cumsum([len(posts), len(curve)]), axis=1)
@@ -108,7 +112,9 @@ def predict(
     """A fit's tables, from all its draws where that is cheap and otherwise from `few`."""
     laid, blocks = few.layout, few.layout.data.blocks
     first = np.arange(len(few.rows))[:, None] == 0
-    state = State(*(np.where(first, a, b) for a, b in zip(few.states(), few.states(rng), strict=True)))
+    state = State(
+        *(np.where(first, a, b) for a, b in zip(few.states(), few.states(rng), strict=True))
+    )
     responses = yield from _responses(few, summary, state)
     if not laid.model.descriptive:
         tables = yield from _effect_tables(few, summary)
@@ -122,5 +128,3 @@ def predict(
         table |= summary(draws, name, name.removesuffix("ms"))
     effects = _changes_table(blocks, summary, found.pss_ms)
     return Predictions(effects, responses=responses, psychometric=pd.DataFrame(table))
-
-

@@ -125,7 +125,9 @@ def _from_format_1(flat: dict[str, Any], data: Data) -> dict[str, Any]:
         if pressed := re.fullmatch(r"(.*) presses on its (lower|upper) bound", sentence, re.DOTALL):
             cautions.append(Caution(pressed[2], (pressed[1],)))
         elif sentence.startswith("not identified"):
-            cautions.append(Caution("open", tuple(table["parameter"][table["note"] == "not identified"])))
+            cautions.append(
+                Caution("open", tuple(table["parameter"][table["note"] == "not identified"]))
+            )
         elif sentence.startswith("misfit"):
             cautions.append(Caution("misfit", value=flat["deviance_ratio"]))
         else:

@@ -67,7 +67,14 @@ POPULATION_CODE = Model(
 )
 BUILT_IN = {
     model.name: model
-    for model in (*_PAPER, *_RIVALS, *_VARIANTS, POPULATION_CODE, *_BY_BLOCK.values(), *_DESCRIPTIVE)
+    for model in (
+        *_PAPER,
+        *_RIVALS,
+        *_VARIANTS,
+        POPULATION_CODE,
+        *_BY_BLOCK.values(),
+        *_DESCRIPTIVE,
+    )
 }
 PAPER_MODELS = tuple(model.name for model in _PAPER)
 DEFAULT_MODELS = PAPER_MODELS + tuple(model.name for model in _RIVALS)

@@ -3,7 +3,7 @@
 `bias` becomes `bias - (lo + hi)/2` and `criterion` becomes `log((hi - lo)/2)`, where lo and hi are
 the decision bounds. Where a bound lies on the flat part of the percept, the posterior is a thin
 curved ridge in the parameters, which samplers miss without noticing. In these coordinates it is a
-plain blob. `learning_rate` becomes `log(learning_rate * p_common)`, which straightens the trade
+plain blob. `learning_rate` becomes its logit plus `log(p_common)`, which straightens the trade
 between those two.
 """
 
@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
+from _inference.prior import Prior, from_unbounded, log_jacobian, to_unbounded
 from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, assign
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import Draws
@@ -25,13 +26,14 @@ from jaxrecal._observer.percept import causal_percept
 from jaxrecal._observer.responses import rising_root
 
 _UNIT = 100.0  # ms per unit of a bound coordinate
-_RATE = 0.001  # the product of learning_rate and p_common at coordinate zero
 
 
 class _Places(NamedTuple):
     """The positions of the first test's bias and criterion, and the first exposure's rate or -1."""
 
     positions: Int[Array, " 3"]
+    rate: Float[Array, " 4"]
+    """The bounds of that rate's prior."""
     horizon: Float[Array, ""]
     """A decision bound beyond this is as good as infinite for these data."""
 
@@ -52,24 +54,24 @@ def place(
     sides = np.array([[-1], [1]], half.dtype) * half
     middle = rising_root(lambda c: percept(c + sides).sum(0, keepdims=True), -half, half)
     ends, slopes = jax.jvp(percept, (middle + sides,), (jnp.ones_like(sides),))
-    jacobian = _UNIT * half[0] * 2 / jnp.sum(1 / jnp.maximum(slopes, 1e-7), axis=0)
+    stretch = jnp.log(_UNIT * half[0] * 2 / jnp.sum(1 / jnp.maximum(slopes, 1e-7), axis=0))
     replaced = [_UNIT * p["bias"] + middle, (ends[1:] - ends[:1]) / 2]
     if len(packed.exposures.set):
-        rate = _RATE * jnp.exp(exposure["learning_rate"][:1])
-        replaced.append(rate / jnp.maximum(exposure["p_common"][:1], 0.01))
-        jacobian *= jnp.where(places.positions[2] < 0, 1, replaced[2][0])
+        z = exposure["learning_rate"][0] - jnp.log(jnp.maximum(exposure["p_common"][0], 0.01))
+        replaced.append(from_unbounded(places.rate, z)[None])
+        stretch += jnp.where(places.positions[2] < 0, 0, log_jacobian(places.rate, z))
     free, position = rows.T, np.arange(rows.shape[1])[:, None]
     for i, value in enumerate(replaced):
         free = jnp.where(position == places.positions[i], value, free)
     bounds = (middle - half, middle + half) if len(test["bias"]) == 1 else None
-    return free, jnp.log(jacobian), assign(observer, packed, free, bounds)
+    return free, stretch, assign(observer, packed, free, bounds)
 
 
 def _evaluate(
     likelihood: Likelihood, packed: Packed, places: _Places, rows: Array, draws: Draws | None
 ) -> tuple[Array, Array, Array]:
-    free, log_jacobian, values = place(likelihood.observer.in_tests, packed, places, rows)
-    return free, log_jacobian, likelihood(packed, values, draws)
+    free, stretch, values = place(likelihood.observer.in_tests, packed, places, rows)
+    return free, stretch, likelihood(packed, values, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ class BoundCoordinates:
     kernel = staticmethod(_evaluate)
 
     @classmethod
-    def of(cls, model: Model, packed: Packed) -> Self | None:
+    def of(cls, model: Model, packed: Packed, prior: Prior) -> Self | None:
         """They exist if the percept is the causal one, and bias and criterion are both free."""
         if model.percept is not causal_percept:
             return None
@@ -104,12 +106,12 @@ class BoundCoordinates:
             for cells in packed.tests
         )
         horizon = farthest + 2 * bias + 15 * max(taus)
-        arrays: Any = (np.array(positions, np.int32), np.array(horizon, np.float32))
+        arrays: Any = (np.array(positions, np.int32), prior.bounds[positions[2]].astype(np.float32), np.array(horizon, np.float32))
         return cls([i for i in positions if i >= 0], _Places(*arrays))
 
     def near(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Coordinates of points that are roughly these."""
         bias, criterion, *rate = x[:, self.replaces].T
         half = criterion * rng.uniform(1, 2, len(x))
-        rates = [np.log(value * 0.5 / _RATE) for value in rate]
+        rates = [to_unbounded(self.arrays.rate, value) + np.log(0.5) for value in rate]
         return np.column_stack([bias / _UNIT, np.log(half / _UNIT), *rates])

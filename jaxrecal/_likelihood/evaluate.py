@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from _inference.calls import Ask, Steps, run
+from _inference.calls import answer, run
 from _multisensory.errors import InputError
 from jaxrecal._data.records import Block, Data, Design, checked_exposures
 from jaxrecal._likelihood import catalogue
@@ -100,14 +100,10 @@ def design_layout(model: Model | str, design: Design | None) -> Layout:
     return layout(catalogue.model(model), Data("of the design", (design or Design.paper()).blocks))
 
 
-def _answer(ask: Ask) -> Steps[Any]:
-    return (yield ask)
-
-
 def _over_rows(laid: Layout, engine: Engine, kernel: Any, rows: np.ndarray, seed: int = 0) -> Any:
     """A kernel's two results, as (batch, ...), or without a batch if `rows` is one vector."""
     ask = laid.problem(engine).ask(kernel, np.atleast_2d(rows), seeds=checked_seed(seed))
-    return [x.T if rows.ndim > 1 else x[..., 0] for x in run(_answer(ask))]
+    return [x.T if rows.ndim > 1 else x[..., 0] for x in run(answer(ask))]
 
 
 def _shifts(likelihood: Likelihood, packed: Packed, rows: Array, draws: Draws | None) -> Any:

@@ -106,10 +106,13 @@ class Forward:
         cls,
         laid: Layout,
         rows: np.ndarray,
-        engine: Engine = MOMENTS,
+        engine: Engine | None = MOMENTS,
         placed: np.ndarray | None = None,
     ) -> Steps[Self]:
-        """`placed` is the same rows in the model's own coordinates, if the fit was made in them."""
+        """`placed` is the same rows in the model's own coordinates, if the fit was made in them.
+
+        With no engine, the shifts are left at zero.
+        """
         problem, blocks = laid.problem(), laid.data.blocks
         if placed is None or problem.coordinates is None:
             found = yield problem.ask(_assigned, rows, dtype=np.float32)
@@ -123,11 +126,15 @@ class Forward:
             heads = np.concatenate([getattr(cells, name).ravel() for cells in laid.packed.tests])
             test[name] = heads[None, laid.places]
         mean, sd = np.zeros((2, len(rows), len(blocks)))
-        result = cls(laid, rows, engine, test, found.exposure, ShiftDistribution(mean, sd))
-        if laid.has_shift:
+        result = cls(
+            laid, rows, engine or MOMENTS, test, found.exposure, ShiftDistribution(mean, sd)
+        )
+        if engine and laid.has_shift:
             after = np.flatnonzero(laid.exposure_rows >= 0)
             exposures = [(blocks[i].adapter_soa, blocks[i].exposure_trials) for i in after]
-            mean[:, after], sd[:, after] = yield from result._shifts(after, *np.transpose(exposures))
+            mean[:, after], sd[:, after] = yield from result._shifts(
+                after, *np.transpose(exposures)
+            )
         return result
 
     def _shifts(self, blocks: Any, adapters: Any, trials: Any) -> Steps[ShiftDistribution]:
@@ -135,7 +142,11 @@ class Forward:
         laid, draws = self.layout, len(self.rows)
         own, piece = laid.packed.exposures, laid.problem(self.engine).piece
         size, height = len(own.set), draws + -draws % piece
-        columns = (own.set[laid.exposure_rows[blocks]], 1.0 * np.asarray(adapters), 1.0 * np.asarray(trials))
+        columns = (
+            own.set[laid.exposure_rows[blocks]],
+            1.0 * np.asarray(adapters),
+            1.0 * np.asarray(trials),
+        )
         lots = [padded(x, len(x) + -len(x) % size).reshape(-1, size) for x in columns]
 
         def arguments(index: np.ndarray) -> tuple[Any, ...]:
@@ -157,7 +168,10 @@ class Forward:
         wiring = laid.packed.wiring
         pool = np.hstack([np.tile(wiring.constants, (len(self.rows), 1)), self.rows])
         sets = np.concatenate([cells.set.ravel() for cells in laid.packed.tests])[laid.places]
-        values = {k: pool[:, i] for k, i in zip(wiring.names, wiring.in_tests[:, sets[blocks]], strict=True)}
+        values = {
+            k: pool[:, i]
+            for k, i in zip(wiring.names, wiring.in_tests[:, sets[blocks]], strict=True)
+        }
         values |= {"adapter_soa": np.asarray(adapters), "exposed": np.asarray(trials) > 0}
         return (yield from elementwise(_effect, laid.model.observer, values, 4096))
 
@@ -177,7 +191,9 @@ class Forward:
         shift = mean + sd * exposure if shift is None else shift
         return spread(self.test, shift).at(session, rng.standard_normal((3, *shape)))
 
-    def probabilities(self, cells: FlatCells, state: State) -> Steps[Float[np.ndarray, "draw cell 3"]]:
+    def probabilities(
+        self, cells: FlatCells, state: State
+    ) -> Steps[Float[np.ndarray, "draw cell 3"]]:
         """The probability of each count column of each cell."""
         curve = self.layout.model.observer.curve
         given = isinstance(curve, Given)

@@ -20,9 +20,9 @@ from jaxtyping import Float, Int
 from jaxrecal._likelihood.engines import Engine
 from jaxrecal._likelihood.moments import shift_moments
 from jaxrecal._likelihood.monte_carlo import Draws, simulated_shifts
+from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Exposures, Shifts, Stacked
 from jaxrecal._likelihood.sessions import varying_answers
-from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.steady import steady_answers
 from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Given, decision_bounds

@@ -16,9 +16,9 @@ from jaxrecal._likelihood.coordinates import BoundCoordinates
 from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.kernels import Likelihood, Packed, Wiring, numbers_per_row
 from jaxrecal._likelihood.model import Model, Stage
+from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Exposures, Slot, block_bucket, bucket, padded
 from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, Parameter, labelled, name_of
-from jaxrecal._likelihood.outline import Outline
 from jaxrecal._observer.variation import VARIATION
 
 Source = str | float
@@ -102,7 +102,7 @@ class Layout:
                 width=bucket(len(self.names), 16),
                 piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
                 noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
-                coordinates=BoundCoordinates.of(self.model, packed),
+                coordinates=BoundCoordinates.of(self.model, packed, self.prior),
             )
         return self._problems[engine]
 
@@ -279,7 +279,9 @@ def _layout(model: Model, data: Data) -> Layout:
 
     shifted = np.array([bool(model.update) and block.phase == "post" for block in data.blocks])
     rows = np.where(shifted, np.cumsum(shifted) - 1, -1)
-    slots = [Slot(b, set_of(b, "tests"), max(row, 0)) for b, row in zip(data.blocks, rows, strict=True)]
+    slots = [
+        Slot(b, set_of(b, "tests"), max(row, 0)) for b, row in zip(data.blocks, rows, strict=True)
+    ]
     after = [data.blocks[i] for i in np.flatnonzero(shifted)]
     exposures = Exposures.pack(
         [block.adapter_soa for block in after],
@@ -307,4 +309,6 @@ def _layout(model: Model, data: Data) -> Layout:
     wiring = Wiring(pool, indices("tests"), indices("exposure"), read)
     packed = Packed(wiring, tests, exposures, Outline.of(tests[0]) if varies else None)
     by_set = [dict(one) for one in sets["tests"]]
-    return Layout(model, data, tuple(names), tuple(by_set[s.set] for s in slots), places, rows, packed)
+    return Layout(
+        model, data, tuple(names), tuple(by_set[s.set] for s in slots), places, rows, packed
+    )

@@ -127,7 +127,8 @@ class Model:
     def with_priors(self, **bounds: Bounds) -> Self:
         """This model with other priors, each as four bounds. A fixed parameter becomes free."""
         return self._with(
-            replace(self.parameter(name).with_prior(own), fixed=None) for name, own in bounds.items()
+            replace(self.parameter(name).with_prior(own), fixed=None)
+            for name, own in bounds.items()
         )
 
     def fix(self, **values: float) -> Self:

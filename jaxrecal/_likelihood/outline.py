@@ -82,7 +82,13 @@ class Outline(NamedTuple):
             precision(spans, variances[1]) * width * (width - 1),
             precision(repeated, variances.sum(0)) * blur * (blur - 1),
         ]
-        arrays: Any = (spans, repeated, simultaneity, np.stack([centre, width, blur]), np.stack(precisions))
+        arrays: Any = (
+            spans,
+            repeated,
+            simultaneity,
+            np.stack([centre, width, blur]),
+            np.stack(precisions),
+        )
         return cls(*arrays)
 
     def departure(self, chances: Any, soa: Array) -> State:

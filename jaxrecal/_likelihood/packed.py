@@ -108,7 +108,9 @@ class Cells(NamedTuple):
             heads[at] = post * np.nan_to_num(block.adapter_soa), post, block.exposure_trials > 0
             task[at][:n], soa[at][:n], counts[at][:n] = block.task, block.soa, block.counts
         scale = np.where(counts > 0, counts.sum(-1, keepdims=True) / np.maximum(counts, 1), 1)
-        sets, flags, counts, scale = (np.moveaxis(x, -1, 0) for x in (indices, heads, counts, scale))
+        sets, flags, counts, scale = (
+            np.moveaxis(x, -1, 0) for x in (indices, heads, counts, scale)
+        )
         arrays: Any = (*sets, *flags, task, soa, counts, scale)
         return cls(*arrays)
 
@@ -121,7 +123,9 @@ class Cells(NamedTuple):
         at = (*blocks, slice(None), None)
         first, second, third = (
             counts[at] * jnp.log(jnp.maximum(probability * scale[at], 1e-30))
-            for counts, probability, scale in zip(self.counts, probabilities, self.scale, strict=True)
+            for counts, probability, scale in zip(
+                self.counts, probabilities, self.scale, strict=True
+            )
         )
         return first + second + third
 

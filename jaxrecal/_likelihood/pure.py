@@ -58,13 +58,18 @@ def _stacked(people: Sequence[Layout]) -> Packed:
 
     def with_sets(packed: Packed, name: str) -> dict[str, np.ndarray]:
         """Padded sets repeat a real one, since zeros are no valid parameters."""
-        own, most = getattr(packed.wiring, name), max(getattr(x.wiring, name).shape[1] for x in each)
+        own, most = (
+            getattr(packed.wiring, name),
+            max(getattr(x.wiring, name).shape[1] for x in each),
+        )
         own = own if own.size else packed.wiring.in_tests
         return {name: own.take(np.arange(most), axis=1, mode="clip")}
 
     alike = [
         packed._replace(
-            wiring=replace(packed.wiring, **with_sets(packed, "in_tests"), **with_sets(packed, "in_exposures")),
+            wiring=replace(
+                packed.wiring, **with_sets(packed, "in_tests"), **with_sets(packed, "in_exposures")
+            ),
             exposures=replace(packed.exposures, longest=longest),
         )
         for packed in each
@@ -93,7 +98,9 @@ class _Group:
         count, everyone = len(self.people), replace(self.people[0], names=self.names)
         values = [jnp.asarray(value, float) for value in everyone.columns(params)]
         if any(value.shape not in ((), (count,)) for value in values):
-            raise InputError(f"Each parameter is a scalar, or one value for each of {count} participants.")
+            raise InputError(
+                f"Each parameter is a scalar, or one value for each of {count} participants."
+            )
         matrix = jnp.stack([jnp.broadcast_to(value, count) for value in values], axis=1)
         return jnp.take_along_axis(matrix, self.columns, axis=1)[:, None]
 
@@ -124,7 +131,9 @@ def make_log_likelihood(
         one = partial(_relative, problems[0].likelihood, runs)
         dtype = jnp.result_type(float)
         if not isinstance(data, Mapping):
-            relative = one(in_precision(problems[0].data, dtype), _row(group.people[0], params), key)
+            relative = one(
+                in_precision(problems[0].data, dtype), _row(group.people[0], params), key
+            )
             return relative + problems[0].constant
         keys = None if key is None else jax.random.split(key, len(study))
         relative = jax.vmap(one)(in_precision(group.packed, dtype), group.rows(params), keys)
@@ -191,7 +200,9 @@ class Simulator:
         shift = 0 * p["post"]
         if observer.rule and laid.has_shift:
             values = {name: value[:, 0] for name, value in found.exposure.named().items()}
-            shifts = one_run_each(observer.rule, packed.exposures, values, laid.streams, for_exposure)
+            shifts = one_run_each(
+                observer.rule, packed.exposures, values, laid.streams, for_exposure
+            )
             shift = p["post"] * shifts[laid.exposure_rows]
         session, own = jax.random.normal(for_states, (2, 3, len(shift)), shift.dtype)
         state = spread(p, shift).at(session[:, laid.sessions], own)
@@ -245,7 +256,8 @@ def answer_probabilities(
     rules = [np.polynomial.hermite_e.hermegauss(count) for count in counts]
     nodes, weights = (np.reshape(np.meshgrid(*x), (3, -1)) for x in zip(*rules, strict=True))
     sds = (
-        jnp.sqrt(a**2 + b**2 + c**2 + 1e-12) for a, b, c in zip(session, own, (sd, 0, 0), strict=True)
+        jnp.sqrt(a**2 + b**2 + c**2 + 1e-12)
+        for a, b, c in zip(session, own, (sd, 0, 0), strict=True)
     )
     with jax.numpy_rank_promotion("allow"):
         state = type(centre)(*(m + s * z for m, s, z in zip(centre, sds, nodes, strict=True)))

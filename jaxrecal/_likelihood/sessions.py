@@ -10,7 +10,7 @@ states, where the quadratics are made again.
 
 from functools import partial, reduce
 from operator import add, mul
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from jaxtyping import Float
 from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Shifts, Stacked
 from jaxrecal._observer.noise import Values
-from jaxrecal._observer.responses import Curve, Three, as_columns
+from jaxrecal._observer.responses import Curve, as_columns
 from jaxrecal._observer.variation import Spread, State, spread
 
 _STEPS = 3
@@ -82,7 +82,10 @@ def _solve(local: Array, sds: Spread, shift_sd: Array) -> tuple[Array, Array, Ar
     *z, least = session[4]
     common = [-sd * x for sd, x in zip(sds.session, z, strict=False)]
     common[0] -= shift_sd * z[3]
-    own = [-sd * _dot((_entry(q, i, j) for j in range(4)), (*common, 1)) for i, sd in enumerate(sds.own)]
+    own = [
+        -sd * _dot((_entry(q, i, j) for j in range(4)), (*common, 1))
+        for i, sd in enumerate(sds.own)
+    ]
     departure = jnp.stack([x + sd * y for x, sd, y in zip(common, sds.own, own, strict=True)])
     squares = _dot(z, z) + _over_places(_dot(own, own))
     return departure, squares, least, _over_places(own_determinant) + determinant
@@ -108,7 +111,10 @@ def _fisher(curve: Curve, cell: Any, p: Values, state: State) -> list[Array]:
     return [
         *((ll * u[i] + lh * v[i]) * u[j] + (lh * u[i] + hh * v[i]) * v[j] for i, j in _PAIRS),
         *(low * u[i] + high * v[i] for i in range(3)),
-        _dot(counts, [jnp.log(jnp.maximum(x * y, 1e-30)) for x, y in zip(chances, scale, strict=True)]),
+        _dot(
+            counts,
+            [jnp.log(jnp.maximum(x * y, 1e-30)) for x, y in zip(chances, scale, strict=True)],
+        ),
     ]
 
 
@@ -120,7 +126,8 @@ def _integrated(
     shift, shift_sd = (p["post"] * x[cells.exposure] for x in (shift, shift_sd))
     sds = spread(p, shift)
     task, soa, counts, scale = (
-        jnp.moveaxis(x, -1, -3)[..., None] for x in (cells.task, cells.soa, cells.counts, cells.scale)
+        jnp.moveaxis(x, -1, -3)[..., None]
+        for x in (cells.task, cells.soa, cells.counts, cells.scale)
     )
 
     def scored(departure: Array, damping: Array) -> Array:

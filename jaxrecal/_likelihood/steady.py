@@ -27,7 +27,9 @@ def _blocks(
     return cells.log_terms(probabilities, (slice(None), None)).sum(axis=2)
 
 
-def _binned_blocks(curve: Curve, cells: Cells, test: Stacked, shifts: Any) -> Float[Array, " block"]:
+def _binned_blocks(
+    curve: Curve, cells: Cells, test: Stacked, shifts: Any
+) -> Float[Array, " block"]:
     """As `_shifted_blocks` for one parameter vector, on the paper's bins around the simulated runs.
 
     A batch of simulations is short, so the bins take its place on the last axis.

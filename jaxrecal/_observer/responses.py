@@ -126,9 +126,7 @@ class Given:
     def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
         """Those of the first and the last answer."""
         _, linear = jax.linearize(lambda *parts: self(soa, p, State(*parts)), *state)
-        found = [
-            linear(*(jnp.full_like(x, i == k) for i, x in enumerate(state))) for k in range(3)
-        ]
+        found = [linear(*(jnp.full_like(x, i == k) for i, x in enumerate(state))) for k in range(3)]
         below, _, above = (Slope(1, State(*parts)) for parts in zip(*found, strict=True))
         return below, above
 

@@ -1,8 +1,8 @@
 """How a person varies between sessions and test blocks. With standard normal z for each:
 
-    offset     = sd_day * z_session + [post] * (shift + sd_effect * z_block)
-    log window = [post] * post_window + sd_window * (z'_session + z'_block) / sqrt 2
-    log noise  = sd_noise * (z''_session + z''_block) / sqrt 2
+offset     = sd_day * z_session + [post] * (shift + sd_effect * z_block)
+log window = [post] * post_window + sd_window * (z'_session + z'_block) / sqrt 2
+log noise  = sd_noise * (z''_session + z''_block) / sqrt 2
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +29,9 @@ class Spread(NamedTuple):
 
     def at(self, session: Any, own: Any) -> State:
         """The state, given three standard normals for the session and three for the block."""
-        return State(*(m + a * y + b * z for m, a, b, y, z in zip(*self, session, own, strict=True)))
+        return State(
+            *(m + a * y + b * z for m, a, b, y, z in zip(*self, session, own, strict=True))
+        )
 
 
 def spread(p: Values, shift: Any) -> Spread:

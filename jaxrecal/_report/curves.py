@@ -158,3 +158,20 @@ def sweep_curves(table: pd.DataFrame) -> Figure:
         title(panel, name)
         panel.legend(loc="upper left", handlelength=1, labelspacing=0.15, borderaxespad=0.1)
     return finish(figure, _ADAPTER, _EFFECT, {})
+
+
+def population_code(table: pd.DataFrame) -> Figure:
+    """The paper's Appendix 8: adapted tuning curves, and the estimate's bias for each adapter."""
+    figure, (tuning, bias) = grid(2, height=2.8)
+    adapters = np.unique(table["adapter_soa_ms"])
+    shown = adapters[np.argmin(abs(adapters - 200))]
+    own = table[table["adapter_soa_ms"] == shown]
+    tuning.plot(own["soa_ms"], own.filter(like="unit"), color="0.3", linewidth=0.5)
+    tuning.axvline(shown, color=colour(1), linewidth=1)
+    tuning.set_ylabel("Response")
+    title(tuning, f"After adapter {shown:+g} ms")
+    key = _graded(
+        bias, table.rename(columns={"bias_ms": "effect_ms"}), "adapter_soa_ms", "soa_ms", "viridis"
+    )
+    bias.set_ylabel("Estimate less SOA (ms)")
+    return finish(figure, "Test SOA (ms; positive: flash first)", "", key, _ADAPTER)

@@ -1,16 +1,23 @@
 """The findings in words, as the report opens with them and the commands print them."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._analyses.describe import OBSERVED, Description
+from jaxrecal._analyses.describe import PAPERS_MEASURE, Description
 from jaxrecal._analyses.fits import Fits
 from jaxrecal._analyses.recover import Recovery
+from jaxrecal._analyses.verdict import DECISIVE, Contest, Direction, Verdict, direction, verdict
+from jaxrecal._data.records import SIGN_CONVENTION
+from jaxrecal._fitting.result import Fit
+from jaxrecal._likelihood.catalogue import NULL_FAMILY
+from jaxrecal._likelihood.parameters import name_of
 
+_MOST_CAVEATS = 3
 KINDS = {
     "estimate": "Evidences are importance-sampling estimates.",
     "elbo": "Evidences are VBMC's lower bounds (ELBO), not estimates.",
@@ -28,80 +35,39 @@ def _count(number: int) -> str:
     return f"{number} participant{'' if number == 1 else 's'}"
 
 
-def failures(fits: Fits) -> list[str]:
-    """Who is left out of the group figures, and why."""
-    if not fits.dropped:
-        return []
-    first = fits.problems.drop_duplicates("status")
+def _left_out(fits: Fits) -> Iterator[str]:
+    """Who and what is left out, and why, as one paragraph."""
+    parts = []
+    for (whole, reason), own in fits.left_out.groupby([fits.left_out["block"] == "", "reason"]):
+        blocks = [f"{row.block} of participant {row.participant}" for row in own.itertuples()]
+        more = f" and {len(blocks) - 4} more" if len(blocks) > 4 else ""
+        what = _people(own["participant"]) if whole else "; ".join(blocks[:4]) + more
+        parts.append(f"Left out ({reason}): {what}.")
+    if len(fits.problems):
+        who = _people(fits.problems["participant"].unique())
+        parts.append(
+            f"Left out of the group figures, for want of a valid fit of every model: {who}."
+        )
+    for row in fits.problems.drop_duplicates("status").itertuples():
+        parts.append(f"{row.status} ({row.model}, participant {row.participant}): {row.message}")
+    if parts:
+        yield " ".join(parts)
+
+
+def _with(fits: Iterable[Fit], kind: str, name: str | None = None) -> list[Fit]:
+    """The fits that have this kind of caution, about this parameter if one is named."""
     return [
-        "Left out of the group figures, for want of a valid fit of every model: "
-        f"{_people(fits.dropped)}."
-    ] + [
-        f"{row.status} ({row.model}, participant {row.participant}): {row.message}"
-        for row in first.itertuples()
+        fit
+        for fit in fits
+        if any(c.kind == kind and name in (None, *map(name_of, c.names)) for c in fit.cautions)
     ]
 
 
-def cautions(fits: Fits, model: str) -> list[str]:
-    """The warnings of one model's fits, gathered by kind."""
-    own = [fits.fits[label, model] for label in fits.kept]
-    found = []
-    for words, heading in (
-        ("bound", "presses on a prior bound"),
-        ("identified", "is not identified"),
-    ):
-        people: dict[str, list[str]] = {}
-        for fit in own:
-            for name, note in zip(fit.parameters["parameter"], fit.parameters["note"], strict=True):
-                if words in note:
-                    people.setdefault(f"{name} {note}" if "bound" in note else name, []).append(
-                        fit.participant
-                    )
-        if people:
-            listed = "; ".join(f"{name} ({_people(labels)})" for name, labels in people.items())
-            found.append(f"Where {model} {heading}: {listed}.")
-    if switched := [
-        fit.participant for fit in own if any("monte-carlo" in w for w in fit.warnings)
-    ]:
-        found.append(f"{model} needed the monte-carlo engine for {_people(switched)}.")
-    if poor := [fit for fit in own if any(w.startswith("misfit") for w in fit.warnings)]:
-        ratio = np.median([fit.deviance_ratio for fit in poor])
-        found.append(
-            f"The data scatter more than {model} predicts for {len(poor)} of {_count(len(own))} "
-            f"(median {ratio:.1f} times the expected deviance), so intervals may be too narrow."
-        )
-    return found
-
-
-def _pressed_elsewhere(fits: Fits, shown: str) -> list[str]:
-    counts = Counter(
-        warning.partition(" presses")[0]
-        for (_, model), fit in fits.fits.items()
-        for warning in fit.warnings
-        if model != shown and fit.status == "ok" and " presses on its " in warning
-    )
-    listed = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
-    return [f"Fits of the other models that press on a prior bound: {listed}."] if counts else []
-
-
-def _verdict(comparison: Comparison) -> list[str]:
-    if not comparison.kept:
-        return ["No participant has a valid fit of every model, so there is no ranking."]
-    count = _count(len(comparison.kept))
-    if len(comparison.models) == 1:
-        return [f"{comparison.best} was fitted to {count}."]
-    first, second = comparison.ranking.iloc[0], comparison.ranking.iloc[1]
-    lead = first["mean_log_bayes_factor"] - second["mean_log_bayes_factor"]
-    text = f"{first['model']} has the highest evidence, {lead:.1f} nats per participant "
-    text += f"ahead of {second['model']}."
-    if lead * len(comparison.kept) < 1.1:
-        text += " That is too close to call."
-    if len(comparison.kept) > 1:
-        text += (
-            f" It is best for {first['wins']} of {count}, and its protected exceedance "
-            f"probability is {first['protected_exceedance']:.2f}."
-        )
-    return [text]
+def assumed_exposure(fits: Fits) -> str:
+    """The words that stand beside a learning rate whose number of trials nobody gave."""
+    blocks = (block for fit in fits.fits.values() for block in fit.data.blocks)
+    length = next((block.exposure_trials for block in blocks if block.exposure_assumed), None)
+    return "" if length is None else f"assumes {length} exposure trials"
 
 
 def _kind(fits: Fits) -> list[str]:
@@ -109,21 +75,130 @@ def _kind(fits: Fits) -> list[str]:
     return [] if kind == "estimate" else [KINDS[kind]]
 
 
-def comparison_finding(comparison: Comparison) -> list[str]:
-    """The winner, then whatever qualifies it."""
-    best = comparison.best
-    notes = cautions(comparison, best) + _pressed_elsewhere(comparison, best)
-    valid = [fit for fit in comparison.fits.values() if fit.status == "ok"]
-    if len({fit.predictions.psychometric.empty for fit in valid}) > 1:
-        notes.append(
-            "Descriptive models have wider priors than process models, which counts against them."
+def _lead(contest: Contest) -> str:
+    """Why a leader is no winner, or by how much it wins."""
+    if contest.carrier:
+        return (
+            f"{contest.first} leads {contest.second} by {contest.lead:.1f} nats, but participant "
+            f"{contest.carrier} carries that sum: without them the lead is {contest.rest:.1f}"
         )
-    if valid and not any(block.phase == "post" for fit in valid for block in fit.data.blocks):
-        notes.insert(0, "There are no post-tests, so the data say nothing about the update rules.")
-    return _verdict(comparison) + _kind(comparison) + failures(comparison) + notes
+    if contest.winner:
+        return f"{contest.first} is {contest.lead:.1f} nats ahead of {contest.second}"
+    return f"{contest.first} and {contest.second} are within {DECISIVE:.0f} nats of each other"
 
 
-def _effect_sizes(effects: pd.DataFrame) -> str:
+def _against(toward: Direction) -> str:
+    return (
+        f"The effects run against the adapters, by {-toward.mean:.0f} ms on average "
+        f"[{-toward.upper:.0f}, {-toward.lower:.0f}], which is the opposite of recalibration. "
+        f"Check the adapter's sign. {SIGN_CONVENTION}"
+    )
+
+
+def _three_answers(found: Verdict, adaptation: Contest) -> Iterator[str]:
+    sign = 1 if adaptation.first != NULL_FAMILY else -1
+    size = f"The summed log Bayes factor of adapting against no change is {sign * adaptation.lead:+.1f}"
+    adapts = adaptation.winner not in ("", NULL_FAMILY)
+    if found.direction and found.direction.against:
+        adapts = False
+        yield f"Do people adapt? Not as any of these models has it. {_against(found.direction)}"
+    elif adaptation.carrier:
+        yield (
+            f"Do people adapt? Undecided for the group. {size}, but participant "
+            f"{adaptation.carrier} carries that sum: without them it is {sign * adaptation.rest:+.1f}."
+        )
+    else:
+        answer = "Yes" if adapts else "No" if adaptation.winner else "Undecided"
+        yield f"Do people adapt? {answer}. {size}."
+    if (mechanism := found.mechanism) and adapts:
+        answer = f"The {mechanism.winner} family" if mechanism.winner else "Undecided"
+        yield f"By which mechanism? {answer}: {_lead(mechanism)}."
+    elif mechanism:
+        yield "By which mechanism? None is named, since adaptation is not shown."
+    if taus := found.taus:
+        answer = {"specific": "Yes", "independent": "No", "": "Undecided"}[taus.winner]
+        named = taus._replace(**{k: f"the {getattr(taus, k)} form" for k in ("first", "second")})  # type: ignore[arg-type]
+        yield f"Do the auditory and visual taus differ? {answer}: {_lead(named)}."
+
+
+def _single_models(comparison: Comparison, contest: Contest) -> str:
+    if not contest.winner:
+        return f"The evidence singles out no model: {_lead(contest)}."
+    top, count = comparison.ranking.iloc[0], len(comparison.kept)
+    text = f"{contest.first} has the highest evidence, {contest.lead / count:.1f} nats per "
+    text += f"participant ahead of {contest.second}."
+    if count > 1:
+        text += (
+            f" It is best for {top['wins']} of {_count(count)}, and its protected exceedance "
+            f"probability is {top['protected_exceedance']:.2f}."
+        )
+    return text
+
+
+def _answers(comparison: Comparison) -> Iterator[str]:
+    if not comparison.kept:
+        yield "No participant has a valid fit of every model, so there is no ranking."
+        return
+    found = verdict(comparison)
+    if found.adaptation:
+        yield from _three_answers(found, found.adaptation)
+    elif found.direction and found.direction.against:
+        yield _against(found.direction)
+    if found.models:
+        yield _single_models(comparison, found.models)
+    elif not found.adaptation:
+        yield f"{comparison.best} was fitted to {_count(len(comparison.kept))}."
+
+
+def caveats(comparison: Comparison) -> Iterator[str]:
+    """What could change a comparison's finding, the weightiest first."""
+    yield from _left_out(comparison)
+    valid = [comparison.fits[label, m] for label in comparison.kept for m in comparison.models]
+    best = [fit for fit in valid if fit.model == comparison.best]
+    if not valid:
+        return
+    posts = max(len({b.session for b in fit.data.blocks if b.phase == "post"}) for fit in best)
+    processes = [fit for fit in valid if fit.predictions.psychometric.empty]
+    if not posts:
+        yield "There are no post-tests, so the data say nothing about adaptation."
+    elif processes and len(comparison.models) > 1 and NULL_FAMILY not in comparison.members:
+        yield "No model here is the null, so the ranking cannot show that people adapt at all."
+    if any("sd_day" not in {*map(name_of, fit.samples), *fit.fixed} for fit in processes):
+        yield (
+            "These fits take each person to be the same in every session. Any variation between "
+            "days then counts as evidence, and intervals are too narrow."
+        )
+    elif processes and len(processes) < len(valid):
+        yield "Descriptive models have a parameter for each session, which counts against them."
+    yield from _kind(comparison)
+    if (
+        processes
+        and posts
+        and len({abs(b.adapter_soa) for f in best for b in f.data.blocks if b.exposure_trials}) < 2
+    ):
+        yield "Adapters of one size can hardly tell one mechanism from another."
+    if poor := _with(best, "misfit"):
+        yield (
+            f"The data scatter more than {comparison.best} predicts for {len(poor)} of "
+            f"{_count(len(best))} (median {np.median([fit.deviance_ratio for fit in poor]):.1f} "
+            "times the expected deviance), so intervals may be too narrow."
+        )
+    if capped := _with(valid, "upper", "learning_rate"):
+        who = _people(dict.fromkeys(fit.participant for fit in capped))
+        families = ", ".join(dict.fromkeys(fit.family for fit in capped))
+        yield f"The learning rate of {families} presses on its prior's upper bound for {who}."
+    if (assumed := assumed_exposure(comparison)) and any(
+        "learning_rate" in map(name_of, f.samples) for f in valid
+    ):
+        yield f"Every learning rate {assumed}, since the data give no number (--exposure-trials)."
+
+
+def comparison_finding(comparison: Comparison) -> list[str]:
+    """The answers, then at most three things that could change them."""
+    return [*_answers(comparison), *islice(caveats(comparison), _MOST_CAVEATS)]
+
+
+def _effect_sizes(effects: pd.DataFrame, level: float) -> str:
     known = effects["adapter_soa_ms"].notna().all()
     place = (
         effects["adapter_soa_ms"].map("after the {:g} ms adapter".format)
@@ -132,39 +207,73 @@ def _effect_sizes(effects: pd.DataFrame) -> str:
     )
     if "condition" in effects:
         place = (place + " (" + effects["condition"] + ")").str.removesuffix(" ()")
-    means = effects.groupby(place)["effect_ms"].mean().sort_values()
-    ends = list(dict.fromkeys(f"{means.iloc[i]:+.0f} ms {means.index[i]}" for i in (0, -1)))
+    means = curves.group_mean(effects.assign(place=place), ["place"], "effect_ms", level)
+    rows = list(means.sort_values("effect_ms").itertuples())
+    ends = dict.fromkeys(
+        f"{row.effect_ms:+.0f} ms [{row.lower:+.0f}, {row.upper:+.0f}] {row.place}"
+        for row in (rows[0], rows[-1])
+    )
     verb = "ranges from" if len(ends) > 1 else "is"
-    return f"The mean effect on subjective simultaneity {verb} {' to '.join(ends)}."
+    text = f"The mean effect on subjective simultaneity {verb} {' to '.join(ends)}."
+    if not (toward := direction(effects, level)):
+        return text
+    if toward.against:
+        return f"{text} {_against(toward)}"
+    return (
+        f"{text} Toward the adapter it averages {toward.mean:+.0f} ms "
+        f"[{toward.lower:+.0f}, {toward.upper:+.0f}]."
+    )
+
+
+def _curve_sizes(description: Description) -> str:
+    """Each measure before any exposure, or else after; for each of a few conditions."""
+    tests = description.psychometric
+    tests = tests[tests["participant"].isin(description.kept)]
+    before = tests[tests["phase"] == "pre"]
+    tests = (before if len(before) else tests).assign(phase="pre")
+    if any(fit.data.tasks == ("order",) for fit in description.measured.fits.values()):
+        tests = tests.assign(window_ms=np.nan) if PAPERS_MEASURE in description.models else tests
+    if "condition" in tests and tests["condition"].nunique() > 4:
+        tests = tests.drop(columns="condition")
+    means = curves.group_mean(
+        curves.measures_table(tests), ["measure", "test"], "estimate", description.level
+    )
+    parts = [
+        f"{'window' if name == 'Window' else name} "
+        + " and ".join(
+            f"{row.estimate:.0f} ms" + f" ({row.test})" * bool(row.test) for row in own.itertuples()
+        )
+        for name, own in means.groupby("measure", sort=False)
+    ]
+    when = (
+        " before exposure"
+        if 0 < len(before) < len(description.psychometric) and len(description.effects)
+        else ""
+    )
+    return f"Means{when}: {'; '.join(parts)}."
 
 
 def description_finding(description: Description) -> list[str]:
-    """The size of the effects and of the window, then the best description."""
-    found = []
-    if kept := description.kept:
-        effects, tests = (
-            t[t["participant"].isin(kept)] for t in (description.effects, description.psychometric)
-        )
-        if len(effects := effects.dropna(subset="effect_ms")):
-            found.append(_effect_sizes(effects))
-        else:
-            found.append(
-                "Effects need both a pre-test and a post-test, so only curves are described."
-            )
-        window, jnd = tests.groupby("participant")[["window_ms", "jnd_ms"]].mean().mean()
-        # Order trials alone say little about the window.
-        weak = any(description.fits[label, OBSERVED].data.tasks == ("order",) for label in kept)
-        found.append(
-            f"The mean JND is {jnd:.0f} ms"
-            + ("." if weak else f", and the mean window {window:.0f} ms.")
-        )
+    """The size of the effects and of the curves, then at most three things to know."""
+    found, notes = [], [*_left_out(description), *_kind(description)]
+    if not (kept := description.kept):
+        return ["No participant has a valid fit of every model.", *notes]
+    effects = description.effects[description.effects["participant"].isin(kept)]
+    if len(measured := effects.dropna(subset="effect_ms")):
+        found.append(_effect_sizes(measured, description.level))
+    elif len(effects):
+        found.append("Effects need both a pre-test and a post-test, so only curves are described.")
+    found.append(_curve_sizes(description))
+    if PAPERS_MEASURE not in description.models:
+        noise = description.psychometric.drop_duplicates("participant")["noise"].value_counts()
+        used = " and ".join(f"{name} noise for {_count(count)}" for name, count in noise.items())
+        return [*found, f"The curves have {used}.", *notes]
     if len(description.models) < 4:
-        found.append(
+        notes.append(
             "The criterion-shift models need post-tests with known adapters (--adapter-soa), and "
             "were not fitted."
         )
-    found += _verdict(description) + _kind(description) + failures(description)
-    return found + cautions(description, OBSERVED)
+    return [*found, *_answers(description), *notes]
 
 
 def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
@@ -179,11 +288,11 @@ def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
         if right[worst] < share:
             found[-1] += f" The hardest to recover is {worst}, at {right[worst]:.0%}."
     if len(recovery.accuracy):
-        table, level = recovery.accuracy, next(iter(recovery.fits.values())).level
+        table, level = recovery.accuracy, recovery.level
         found.append(
             f"The {level:.0%} intervals hold the true value {table['coverage'].mean():.0%} of "
             "the time."
         )
         if len(poor := table.loc[table["correlation"] < 0.7, "parameter"].unique()):
             found.append(f"Estimates correlate below 0.7 with the truth for: {', '.join(poor)}.")
-    return found + _kind(recovery) + failures(recovery)
+    return found + _kind(recovery) + [*_left_out(recovery)]

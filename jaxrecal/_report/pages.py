@@ -10,8 +10,8 @@ import pandas as pd
 from _multisensory.page import Section, write_report
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._analyses.describe import OBSERVED, Description
-from jaxrecal._analyses.fits import without_blank_labels
+from jaxrecal._analyses.describe import Description
+from jaxrecal._analyses.fits import Fits, without_blank_labels
 from jaxrecal._analyses.recover import Recovery
 from jaxrecal._report import curves as draw
 from jaxrecal._report import findings, summaries
@@ -31,10 +31,11 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
             *parts.ranking(comparison),
             *parts.effects(comparison, observed, predicted, best),
             *parts.responses(comparison, best),
+            *parts.cross_validation(comparison),
         ]
         if len(course := comparison.gather(lambda fit: fit.predictions.course, [best], kept)):
             course = curves.group_curves(
-                course, ["condition", "adapter_soa_ms"], "trial", "effect_ms"
+                course, ["condition", "adapter_soa_ms"], "trial", "effect_ms", comparison.level
             )
             text = f"How the effect builds up in {best}: {parts.spread(comparison)}."
             sections.append(
@@ -47,10 +48,13 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
                 )
             )
         sections += parts.estimates(comparison)
+    finding = findings.comparison_finding(comparison)
+    if others := [text for text in findings.caveats(comparison) if text not in finding]:
+        sections.append(Section("Further cautions", "\n\n".join(others)))
     write_report(
         folder,
         title="Temporal recalibration: model comparison",
-        finding=findings.comparison_finding(comparison),
+        finding=finding,
         sections=[*sections, *parts.diagnostics(comparison)],
         settings=settings,
     )
@@ -59,26 +63,23 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
 def write_description(folder: Path, description: Description, settings: Mapping[str, Any]) -> None:
     """The report of `describe`."""
     sections: list[Section] = []
-    if description.kept:
-        observed = description.gather(
-            lambda fit: fit.predictions.effects, [OBSERVED], description.kept
+    if kept := description.kept:
+        measured = Fits(
+            {key: fit for key, fit in description.measured.fits.items() if key[0] in kept}
         )
+        (model,) = measured.models
+        observed = measured.gather(lambda fit: fit.predictions.effects, [model])
         sections += [
-            *parts.effects(description, observed, pd.DataFrame(), OBSERVED),
-            *parts.responses(description, OBSERVED),
+            *parts.effects(measured, observed, pd.DataFrame(), model),
+            *parts.responses(measured, model),
+            *parts.measures(measured, description.psychometric),
         ]
         sections += parts.optional(
             "Asymmetry",
-            "The sum of the maximum-likelihood effects over opposite adapters, with "
-            f"{parts.intervals(description)} from 1,000 bootstrap resamples. Zero is symmetric.",
+            f"The sum of the effects over opposite adapters, with {parts.intervals(description)}. "
+            "Zero is symmetric. The intervals allow for the trials' noise, and not for variation "
+            "between days.",
             description.asymmetry,
-        )
-        sections += parts.optional(
-            "Subjective simultaneity, JND and window",
-            "The window lies between the 50% points of the two order answers, and the PSS is its "
-            "centre; with order trials alone it is their 50% point. The JND is half the distance "
-            "from the 25% to the 75% point.",
-            description.psychometric,
         )
         sections += parts.ranking(description)
     write_report(
@@ -125,8 +126,15 @@ def write_recovery(
     )
 
 
-def write_sweep(folder: Path, table: pd.DataFrame, settings: Mapping[str, Any]) -> None:
-    """The report of `sweep`."""
+def write_sweep(
+    folder: Path, table: pd.DataFrame, decoding: pd.DataFrame | None, settings: Mapping[str, Any]
+) -> None:
+    """The report of `sweep`. `decoding` is the population code's own table."""
+    sections = []
+    if decoding is not None:
+        text = "At the base values: the units' responses after one adapter, and the decoder's bias."
+        figure = partial(draw.population_code, decoding)
+        sections.append(Section("The adapted population", text, "population", figure, decoding))
     write_report(
         folder,
         title="Temporal recalibration: parameter sweep",
@@ -135,13 +143,14 @@ def write_sweep(folder: Path, table: pd.DataFrame, settings: Mapping[str, Any]) 
             f"{', '.join(table['parameter'].unique())} varies."
         ],
         sections=[
+            *sections,
             Section(
                 "Effect curves",
                 f"Each curve is one value of its panel's parameter. {parts.SIGNS}",
                 "sweep",
                 partial(draw.sweep_curves, table),
                 table,
-            )
+            ),
         ],
         settings=settings,
     )

@@ -8,9 +8,9 @@ import pandas as pd
 from _multisensory.page import Section
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._analyses.describe import OBSERVED
 from jaxrecal._analyses.fits import Fits, without_blank_labels
 from jaxrecal._data.records import SIGN_CONVENTION
+from jaxrecal._likelihood.parameters import name_of
 from jaxrecal._report import curves as draw
 from jaxrecal._report import findings, summaries
 
@@ -20,14 +20,12 @@ SIGNS = f"{SIGN_CONVENTION} An effect is the change in the SOA that seems simult
 
 
 def intervals(fits: Fits) -> str:
-    return f"{next(iter(fits.fits.values())).level:.0%} intervals"
+    return f"{fits.level:.0%} intervals"
 
 
 def spread(fits: Fits) -> str:
     return (
-        "the mean and SEM over participants"
-        if len(fits.kept) > 1
-        else f"estimates and {intervals(fits)}"
+        f"{'means over participants' if len(fits.kept) > 1 else 'estimates'} and {intervals(fits)}"
     )
 
 
@@ -45,6 +43,29 @@ def optional(title: str, text: str, table: pd.DataFrame) -> Iterator[Section]:
         yield Section(title, text, table=without_blank_labels(table))
 
 
+def _beside_rates(fits: Fits, table: pd.DataFrame) -> pd.DataFrame:
+    """The table with a note beside each learning rate, if the exposure's length was assumed."""
+    if table.empty or not (assumed := findings.assumed_exposure(fits)):
+        return table
+    return table.assign(
+        note=(table["parameter"].map(name_of) == "learning_rate").map({True: assumed, False: ""})
+    )
+
+
+def _rate_priors(comparison: Comparison) -> str:
+    table = comparison.gather(lambda fit: fit.parameters, comparison.models)
+    rates = table[table["parameter"].map(name_of) == "learning_rate"]
+    family = {model: name for name, models in comparison.members.items() for model in models}
+    ends = rates.groupby(rates["model"].map(family), sort=False).agg(
+        {"prior_lower": "min", "prior_upper": "max"}
+    )
+    ranges = ", ".join(f"{low:.2g} to {high:.2g} ({name})" for name, low, high in ends.itertuples())
+    return ranges and (
+        "\n\nThe learning rate's prior weighs adaptation against no change: the wider it is, the "
+        f"more evidence adaptation needs. Here it runs from {ranges}."
+    )
+
+
 def ranking(comparison: Comparison) -> Iterator[Section]:
     if len(comparison.models) < 2:
         return
@@ -52,9 +73,8 @@ def ranking(comparison: Comparison) -> Iterator[Section]:
     yield Section(
         "Model comparison",
         f"Bars are means with their SEM, and dots are participants. {findings.KINDS[kind]} "
-        "Frequency "
-        "and exceedance are from random-effects selection, which lets participants differ in "
-        "model.",
+        "Frequency and exceedance are from random-effects selection, which lets participants "
+        f"differ in model.{_rate_priors(comparison)}",
         "bayes-factors",
         partial(summaries.bayes_factors, comparison.ranking, factors, comparison.reference),
         comparison.ranking,
@@ -79,16 +99,22 @@ def effects(
         return
     unknown = len(observed) > 0 and observed["adapter_soa_ms"].isna().any()
     points = curves.group_mean(
-        observed, ["condition", "adapter_soa_ms", *["session"] * bool(unknown)], "effect_ms"
+        observed,
+        ["condition", "adapter_soa_ms", *["session"] * bool(unknown)],
+        "effect_ms",
+        fits.level,
     )
     lines = curves.group_curves(
-        predicted, ["model", "condition", "exposure_trials"], "adapter_soa_ms", "effect_ms"
+        predicted,
+        ["model", "condition", "exposure_trials"],
+        "adapter_soa_ms",
+        "effect_ms",
+        fits.level,
     )
     table = pd.concat([points.assign(model="observed"), lines], ignore_index=True)
     yield Section(
         "Recalibration effects",
-        f"Points are observed effects, from the descriptive model {OBSERVED}. Shown are "
-        f"{spread(fits)}. {SIGNS}",
+        f"Points are observed effects, from descriptive fits. Shown are {spread(fits)}. {SIGNS}",
         "effects",
         partial(draw.effect_curves, points, lines, by="model"),
         without_blank_labels(table[["model", *table.columns.drop("model")]]),
@@ -111,11 +137,10 @@ def effects(
 
 def responses(fits: Fits, model: str) -> Iterator[Section]:
     table = curves.psychometric_table(fits, model, fits.kept)
-    text = f"Answers before and after exposure. Points are data, and curves are {model}"
+    text = f"Points are data, and lines are {model}"
     yield Section(
         "Psychometric functions",
-        f"{text}: {spread(fits)}. Each panel pools the pre-tests of its own participants and "
-        "condition.",
+        f"{text}: {spread(fits)}. Each post-test is shown with its own pre-test, where it has one.",
         "psychometric",
         partial(draw.psychometric_functions, table),
         table,
@@ -135,7 +160,13 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
 def estimates(comparison: Comparison) -> Iterator[Section]:
     table = comparison.parameters[comparison.parameters["model"] == comparison.best]
     people, more = _shown(comparison)
-    figure = partial(summaries.intervals, table[table["participant"].isin(people)])
+    drawn, notes = (
+        table[table["participant"].isin(people)],
+        _beside_rates(comparison, table)["note"],
+    )
+    if findings.assumed_exposure(comparison):
+        drawn = drawn.assign(parameter=(drawn["parameter"] + "\n" + notes).str.strip())
+    figure = partial(summaries.intervals, drawn)
     yield Section(
         f"Parameters of {comparison.best}",
         f"Estimates and {intervals(comparison)}. Times are in ms.{more}",
@@ -154,22 +185,62 @@ def estimates(comparison: Comparison) -> Iterator[Section]:
             f"Each participant's difference, condition less versus, with {intervals(comparison)}.",
             "contrasts",
             partial(summaries.intervals, drawn, value="difference", by="panel"),
-            without_blank_labels(contrasts),
+            _beside_rates(comparison, without_blank_labels(contrasts)),
         )
     yield from optional(
         "Mean differences between conditions",
         "With t intervals over participants.",
-        comparison.mean_contrasts,
+        _beside_rates(comparison, comparison.mean_contrasts),
     )
     yield from optional(
         "Differences between groups",
         "Group less versus, in the mean of participants' estimates, with Welch intervals. They "
         "are not corrected for their number.",
-        comparison.group_differences,
+        _beside_rates(comparison, comparison.group_differences),
+    )
+
+
+def measures(fits: Fits, psychometric: pd.DataFrame) -> Iterator[Section]:
+    each = curves.measures_table(psychometric[psychometric["participant"].isin(fits.kept)])
+    means = curves.group_mean(each, ["measure", "test"], "estimate", fits.level)
+    yield Section(
+        "Subjective simultaneity, JND and window",
+        "The window lies between the 50% points of the two order answers, and the PSS is its "
+        "centre; with order trials alone it is their 50% point. The JND is half the distance "
+        f"from the 25% to the 75% point. Shown are {spread(fits)}; grey dots are single blocks.",
+        "measures",
+        partial(summaries.block_measures, means, each),
+        means,
+    )
+    yield Section("Measures of each block", table=psychometric.dropna(axis=1, how="all"))
+
+
+def cross_validation(comparison: Comparison) -> Iterator[Section]:
+    if (table := comparison.cross_validation).empty:
+        return
+    yield Section(
+        "Cross-validation by session",
+        "Each session is predicted from the participant's others. The score is the summed log "
+        f"probability of the held-out answers, and coverage is the share of {intervals(comparison)} "
+        "that hold the session's effect, change in window and deviance.",
+        table=table,
+    )
+    model, rows = table["model"].iloc[0], comparison.held_out
+    rows = rows[(rows["model"] == model) & rows["participant"].isin(comparison.kept)]
+    yield Section(
+        "Residuals of held-out sessions",
+        f"Observed less predicted, for {model}, which has the best score. Grey lines are the "
+        f"{intervals(comparison)} of the predictions.",
+        "residuals",
+        partial(summaries.residuals, rows),
+        rows,
     )
 
 
 def diagnostics(fits: Fits) -> Iterator[Section]:
+    yield from optional(
+        "Left out before fitting", "A blank block is the whole participant.", fits.left_out
+    )
     yield from optional(
         "Fits that failed", "These have no evidence, and no estimates in the tables.", fits.problems
     )
@@ -189,7 +260,7 @@ def diagnostics(fits: Fits) -> Iterator[Section]:
         "prior_upper",
     ]
     if len(priors):
-        priors = priors.assign(parameter=priors["parameter"].str.partition("[")[0])[
+        priors = priors.assign(parameter=priors["parameter"].map(name_of))[
             columns
         ].drop_duplicates()
         fixed = {(m, name): v for (_, m), fit in fits.fits.items() for name, v in fit.fixed.items()}
@@ -199,5 +270,5 @@ def diagnostics(fits: Fits) -> Iterator[Section]:
         yield Section(
             "Priors",
             "Spline trapezoids, flat between the plausible bounds.",
-            table=pd.concat([priors, pd.DataFrame(rows)], ignore_index=True),
+            table=_beside_rates(fits, pd.concat([priors, pd.DataFrame(rows)], ignore_index=True)),
         )

@@ -111,3 +111,47 @@ def parameter_recovery(table: pd.DataFrame) -> Figure:
         panel.plot(own["true"], own["estimate"], "o", color=colour(0), markersize=2.5)
         title(panel, name)
     return finish(figure, "True value", "Estimate", {})
+
+
+def block_measures(means: pd.DataFrame, each: pd.DataFrame) -> Figure:
+    """A panel for each `measure`: its `estimate` in each kind of `test`, over single blocks' dots."""
+    tests, groups = list(dict.fromkeys(means["test"])), list(means.groupby("measure", sort=False))
+    figure, axes = panels(1, len(groups), size=(2.5, 1.3 + 0.25 * len(tests)), sharey=True)
+    for panel, (name, own) in zip(axes.flat, groups, strict=True):
+        dots, rows = each[each["measure"] == name], own["test"].map(tests.index)
+        panel.plot(
+            dots["estimate"], dots["test"].map(tests.index) + 0.2, ".", color="0.7", markersize=3
+        )
+        panel.hlines(rows, own["lower"], own["upper"], color=colour(0), linewidth=1.2)
+        panel.plot(own["estimate"], rows, "o", color=colour(0), markersize=4)
+        panel.locator_params(axis="x", nbins=4)
+        panel.set_xlabel(f"{name} (ms)")
+    axes[0, 0].set_yticks(range(len(tests)), _labels(pd.Index(tests)))
+    axes[0, 0].set_ylim(len(tests) - 0.3, -0.7)
+    return figure
+
+
+def residuals(table: pd.DataFrame) -> Figure:
+    """One model's `held_out`: observed less predicted, against the adapter, with the intervals."""
+    names = {"effect": "Effect (ms)", "window": "Change in window (ms)", "deviance": "Deviance"}
+    groups, people = list(table.groupby("measure", sort=False)), table["participant"].unique()
+    figure, axes = grid(len(groups), height=2.6)
+    adapters = np.unique(table["adapter_soa_ms"].fillna(0))
+    for panel, (name, own) in zip(axes, groups, strict=True):
+        # Participants stand side by side at each adapter.
+        beside = (pd.Index(people).get_indexer(pd.Index(own["participant"])) + 0.5) / len(
+            people
+        ) - 0.5
+        x = np.searchsorted(adapters, own["adapter_soa_ms"].fillna(0)) + 0.7 * beside
+        value, lower, upper = (own[k] - own["predicted"] for k in ("observed", "lower", "upper"))
+        panel.axhline(0, **GUIDE)
+        panel.vlines(x, lower, upper, color="0.8", linewidth=0.8)
+        panel.scatter(
+            x, value, s=6, c=np.where(value.between(lower, upper), colour(0), colour(1)), zorder=3
+        )
+        shown = np.arange(len(adapters))[:: -(-len(adapters) // 5)]
+        panel.set_xticks(shown, [f"{adapters[i]:g}" for i in shown])
+        title(panel, names[str(name)])
+    style = {"marker": "o", "markersize": 3, "linestyle": ""}
+    key = {"inside": style | {"color": colour(0)}, "outside": style | {"color": colour(1)}}
+    return finish(figure, "Adapter SOA (ms), in order", "Observed less predicted", key)

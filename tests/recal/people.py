@@ -109,7 +109,9 @@ def log_likelihood(family, p, data, shifts, draws=200_000):
         shift = rng.normal(mean, sd, (draws, 1))
         for block in (block for block in data.blocks if block.session == session):
             own, post = rng.standard_normal((3, draws, 1)), block.phase == "post"
-            offset, lo, hi, factor = block_state(family, p, block.adapter_soa, post, shift, day, own)
+            offset, lo, hi, factor = block_state(
+                family, p, block.adapter_soa, post, shift, day, own
+            )
             below, inside = (baseline.cdf((x - offset - block.soa) / factor, p) for x in (lo, hi))
             between, above = inside - below, 1 - inside
             visual = above + p.get("guess", 0) * between
