@@ -86,7 +86,8 @@ class Column:
         bad = bad if self.checked is None else bad & self.checked
         if bad.any():
             value = self.first(bad)
-            others = f" ({int(bad.sum()):,} rows have this problem.)" if bad.sum() > 1 else ""
+            rows = len(np.unique(self.rows[bad]))
+            others = f" ({rows:,} rows have this problem.)" if rows > 1 else ""
             raise InputError(
                 f"{self.source}, row {self.rows[bad.argmax()]}, column {self.name!r}: "
                 f"{repr(value) if value else 'an empty cell or NaN'} {problem}{others}"
@@ -124,11 +125,19 @@ class Column:
 
 
 def _matcher(given: Mapping[str, str]) -> Callable[[object], str | None]:
-    """Looks a cell up as typed, or else without its case and spacing if that leaves no doubt."""
+    """Looks a cell up as typed, or else in another spelling if that leaves no doubt."""
     loose: dict[str, str | None] = {}
     for code, meaning in given.items():
-        loose[words.key(code)] = meaning if loose.get(words.key(code), meaning) == meaning else None
-    return lambda value: given.get(words.label(value), loose.get(words.key(value)))
+        loose[_spelling(code)] = meaning if loose.get(_spelling(code), meaning) == meaning else None
+    return lambda value: given.get(words.label(value), loose.get(_spelling(value)))
+
+
+def _spelling(value: object) -> str:
+    """`words.key`, but `3E+02` and `300 ms` are 300 too."""
+    text = str(_clean(words.label(value), "(ms|s|frames)"))
+    if re.fullmatch(r"[+-]?\d+([.,]\d*)?(e[+-]\d+)?", text):
+        return words.label(float(text.replace(",", ".")))
+    return words.key(value)
 
 
 def _shown_mark(cells: Iterable[object], point: bool, unit: str) -> str | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from math import lgamma
 from typing import NoReturn
 
 import numpy as np
@@ -13,9 +14,10 @@ from jaxrecal._data.options import ReadOptions, spell, unless
 from jaxrecal._data.records import MIN_TRIALS
 from jaxrecal._data.rows import Rows
 
-_CONTENT = ["post", "task", "soa", "answer", "count"]
-# Answers that two runs would share by chance less than once in 100,000 times, in nats.
-_TELLING = 12.0
+_CONTENT = ["post", "task", "soa", "answer"]
+# How unlikely, in nats, it must be that two runs agree by chance: row for row, and in their counts.
+_TELLING_ROWS = 12.0
+_TELLING_COUNTS = 7.0
 
 
 def check_copies(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOptions) -> None:
@@ -53,25 +55,34 @@ def _check_sheets(trials: pd.DataFrame, sheets: Sequence[Rows], options: ReadOpt
 
 
 def _check_versions(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
-    """One file's trials are another's, or what is left of them after some were deleted."""
-    content = trials.groupby(_CONTENT, sort=False).ngroup().to_numpy()
-    soa = trials["soa"].to_numpy()
-    for pair in _comparable(trials, sheets):
-        short, long = sorted(pair, key=len)
-        share = len(short) / len(long)
+    """One file's trials are another's: trimmed, sorted, counted or as they were."""
+    unlabelled = trials.groupby(_CONTENT, sort=False).ngroup().to_numpy()
+    labelled = unlabelled + len(trials) * trials["block"].to_numpy()
+    soa, count = trials["soa"].to_numpy(), trials["count"].to_numpy()
+    for *pair, named_alike in _comparable(trials, sheets):
+        content = unlabelled if named_alike else labelled
+        short, long = sorted(pair, key=lambda rows: count[rows].sum())
+        share = count[short].sum() / count[long].sum()
         if len(short) < MIN_TRIALS or share < 0.5:
             continue
-        rest = iter(content[long].tolist())
-        if not all(trial in rest for trial in content[short].tolist()):
+        kinds = np.unique(content[np.r_[long, short]], return_inverse=True)[1]
+        if (np.bincount(kinds, np.r_[count[long], -count[short]]) < 0).any():
             continue
-        if share == 1 or _shuffled(soa[short]) or (share >= 0.9 and _telling(trials.iloc[short])):
+        rest = iter(content[long].tolist())
+        in_order = all(trial in rest for trial in content[short].tolist())
+        if (in_order and (share == 1 or _shuffled(soa[short]))) or (
+            share >= 0.95 and (named_alike or _surprise(trials.iloc[short])[1] > _TELLING_COUNTS)
+        ):
             _refuse(trials.iloc[pair[0][0]], trials.iloc[pair[1][0]], sheets)
 
 
 def _comparable(
     trials: pd.DataFrame, sheets: Sequence[Rows]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pairs of sets of rows, from two files, of which one may be a version of the other."""
+) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    """Pairs of sets of rows, from two files, of which one may be a version of the other.
+
+    With each comes whether the two files' names suggest it.
+    """
     block, source = trials["block"].to_numpy(), trials["source"].to_numpy()
     by_person = defaultdict(list)
     for rows in map(np.asarray, trials.groupby(["source", "person"]).indices.values()):
@@ -79,7 +90,7 @@ def _comparable(
     for own in by_person.values():
         for (a, in_a), (b, in_b) in combinations(own, 2):
             if shared := list(in_a & in_b):
-                yield a[np.isin(block[a], shared)], b[np.isin(block[b], shared)]
+                yield a[np.isin(block[a], shared)], b[np.isin(block[b], shared)], False
     # Labels from the names P1 and P1_cleaned differ, so such files share no block.
     whole = {
         source[rows[0]]: np.asarray(rows) for rows in trials.groupby("source").indices.values()
@@ -89,7 +100,7 @@ def _comparable(
         for end in range(1, len(path.name)):
             start = path.parent / path.name[:end]
             if not path.name[end].isdigit() and start in names:
-                yield whole[names[start]], whole[index]
+                yield whole[names[start]], whole[index], True
 
 
 def _shuffled(soa: np.ndarray) -> bool:
@@ -98,10 +109,18 @@ def _shuffled(soa: np.ndarray) -> bool:
     return levels > 0.9 * len(soa) or len(np.unique(soa[:-1] + 1j * soa[1:])) > 2 * levels
 
 
+def _surprise(trials: pd.DataFrame) -> tuple[float, float]:
+    """-log of the chance that this observer gives these answers again, and these counts of them."""
+    counts = trials.groupby(["block", "task", "soa", "answer"])["count"].sum()
+    cells = counts.groupby(["block", "task", "soa"])
+    rows = float(-counts @ np.log(counts / cells.transform("sum")))
+    orders = sum(map(lgamma, cells.sum() + 1)) - sum(map(lgamma, counts + 1))
+    return rows, rows - orders
+
+
 def _telling(trials: pd.DataFrame) -> bool:
-    """Whether enough of the answers could have gone either way for agreement to mean a copy."""
-    counts = trials.groupby(["task", "soa", "answer"]).size()
-    return -counts @ np.log(counts / counts.groupby(["task", "soa"]).transform("sum")) > _TELLING
+    """Whether a second run could not well agree with these trials row for row by chance."""
+    return _shuffled(trials["soa"].to_numpy()) or _surprise(trials)[0] > _TELLING_ROWS
 
 
 def _check_numbers(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
@@ -119,7 +138,7 @@ def _check_numbers(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
         own = numbered["person"] == person
         copies = numbered[own & again]
         once = copies.drop_duplicates(key)
-        if len(once) >= MIN_TRIALS and (_shuffled(once["soa"].to_numpy()) or _telling(once)):
+        if len(once) >= MIN_TRIALS and _telling(once):
             original = numbered[(numbered[key] == copies.iloc[0][key]).all(axis=1)]
             _refuse(original.iloc[0], copies.iloc[0], sheets)
 
@@ -130,5 +149,5 @@ def _check_halves(trials: pd.DataFrame, sheets: Sequence[Rows]) -> None:
     for rows in trials.groupby("source").indices.values():
         a, b = np.array_split(rows, 2)
         alike = len(a) >= 2 * MIN_TRIALS and all(np.array_equal(x[a], x[b]) for x in columns)
-        if alike and (_shuffled(columns[0][a]) or _telling(trials.iloc[a])):
+        if alike and _telling(trials.iloc[a]):
             _refuse(trials.iloc[a[0]], trials.iloc[b[0]], sheets)

@@ -15,7 +15,7 @@ from jaxrecal._data.cells import UNKNOWN, Column
 from jaxrecal._data.columns import filtered_out, find_columns, one_answer_per_row
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.quantities import read_numbers
-from jaxrecal._data.records import RESPONSES, TASKS
+from jaxrecal._data.records import MIN_TRIALS, RESPONSES, TASKS
 from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST, TOP_UP
 from jaxrecal._data.sources import Sheet
 
@@ -78,7 +78,9 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     used = reason == ""
     set_aside = pd.DataFrame(
         {"file": sheet.name, "row": columns["soa"].rows[~used], "reason": reason[~used]}
-    ).drop_duplicates()
+    )
+    if options.tallies:
+        set_aside = set_aside.drop_duplicates()
     # A stimulus without an answer keeps its place in the sequence, but its cells are not checked.
     shown = used | (missed & phase.isin(["pre", "post"]))
     answered = (used & (kind == TEST))[shown]
@@ -183,10 +185,9 @@ def _refuse_lost_labels(
     """`NA` or `none` may be a label, but not on a few stray rows; `#REF!` never is."""
     sizes = np.bincount(labels.codes[answered], minlength=len(labels.categories))
     for label, size in zip(labels.categories, sizes, strict=True):
-        if size and (
-            _SPREADSHEET_ERROR.fullmatch(label)
-            or (label and label.lower() in words.MISSING and 4 * size < np.median(sizes[sizes > 0]))
-        ):
+        marker = label and label.lower() in words.MISSING
+        stray = marker and size and size < min(MIN_TRIALS, np.median(sizes[sizes > 0]) / 4)
+        if stray or _SPREADSHEET_ERROR.fullmatch(label):
             column.refuse(labels == label, _relabel(role, column, labels == label))
 
 

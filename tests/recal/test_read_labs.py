@@ -172,6 +172,10 @@ def test_a_code_for_a_missing_soa():
         read_trials(LABS / "sentinel_soa.csv", task="order")
     study = read_trials(LABS / "sentinel_soa.csv", task="order", drop={"soa_ms": 88888})
     assert (study["p1"].trials, len(study.set_aside)) == (87, 3)
+    table = pd.read_csv(LABS / "sentinel_soa.csv")
+    for form in ("{:.4E}", "{:g} ms"):
+        typed = table.assign(soa_ms=table.soa_ms.map(form.format))
+        assert read_trials(typed, task="order", drop={"soa": 88888})["p1"].trials == 87
 
 
 def test_the_task_in_the_files_name():

@@ -64,6 +64,12 @@ def test_a_cleaned_version_does_not_count_twice(kept):
         read_trials([CLEAN, CLEAN[kept]])
 
 
+def test_a_sorted_or_counted_version_does_not_count_twice():
+    for version in (CLEAN.drop(7).sort_values("soa_ms"), CLEAN.value_counts().reset_index()):
+        with pytest.raises(InputError, match="count twice"):
+            read_trials([CLEAN, version])
+
+
 def test_a_cleaned_version_is_no_second_participant(tmp_path):
     for name, table in (("P1", CLEAN), ("P1_cleaned", CLEAN.drop(7))):
         table.drop(columns="participant").to_csv(tmp_path / f"{name}.csv", index=False)
