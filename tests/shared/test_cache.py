@@ -179,3 +179,16 @@ def test_a_command_shares_entries_with_python_callers_and_workers_only_with_work
     assert done.stderr == b""
     assert json.loads(done.stdout) == [[3, [False, True]], False, [3, [True, True]], None]
     assert len(entries(Path(worker_cache_variables()[FOLDER.upper()]))) == 1
+
+
+def test_importing_and_pure_functions_change_no_setting(home):
+    script = """
+import os, jax
+before = dict(jax.config.values), {k: v for k, v in os.environ.items() if "JAX" in k}
+import jaxfusion as jf, jaxrecal as jr
+jf.sweep, jf.train, jr.compare, jr.fit
+jf.ClassicalTask(steps=2).sample(jax.random.key(0), 1)
+assert (dict(jax.config.values), {k: v for k, v in os.environ.items() if "JAX" in k}) == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not home.exists()
