@@ -73,6 +73,7 @@ class Problem:
         noise: For a simulated likelihood, from a seed to its randomness, which a piece shares.
         guide: A close, exact stand-in for a simulated likelihood, to search with.
         coordinates: See `Coordinates`.
+        accuracy: The error, in nats, to which its log evidence is worth knowing.
     """
 
     likelihood: Likelihood
@@ -85,6 +86,7 @@ class Problem:
     noise: Callable[[int], Any] | None = None
     guide: "Problem | None" = None
     coordinates: Coordinates | None = None
+    accuracy: float = 0.03
     _on_device: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def arrays(self, dtype: Any) -> Any:
@@ -109,7 +111,7 @@ class Problem:
             noise = self.noise(int(seeds[index[0]])) if self.noise else None
             return self.arrays(dtype), *extra, rows[index], noise
 
-        static = (self.likelihood,)
+        static: Any = (self.likelihood,)
         return Ask(kernel, static, arguments, np.arange(len(x)), self.piece, dtype is float)
 
     def log_likelihood(self, x: Rows, seeds: Any = 0, dtype: Any = float) -> Steps[np.ndarray]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, partial
-from importlib import metadata
 from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,7 +12,7 @@ from _inference.estimate import Estimate
 from _inference.prior import Prior, standard_deviation
 from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
-
+from _multisensory.versions import current_versions
 
 PLAINLY = 4.0  # standard deviations
 _SENTENCES = {
@@ -93,7 +91,7 @@ class Result:
     max_log_likelihood: float = np.nan
     evaluations: int = 0
     observations: int = 0
-    version: str = field(default_factory=cache(partial(metadata.version, "multisensory-jax")))
+    version: str = field(default_factory=lambda: current_versions()["multisensory-jax"])
     parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
     samples: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -195,7 +193,8 @@ class Result:
         save_arrays(path, kind=self.KIND, version=self.FORMAT, header=header, arrays=arrays)
 
     @classmethod
-    def _load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` wrote."""
         header, arrays = load_arrays(path, kind=cls.KIND, version=cls.FORMAT)
         tables = {k: _from_matrix(kinds, arrays[k]) for k, kinds in header.pop("tables").items()}
         flat = cls._from_flat(header | arrays | tables)

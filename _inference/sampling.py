@@ -15,12 +15,9 @@ from _inference.mixture import Mixture
 from _inference.modes import find_modes
 from _inference.problem import Evaluated, Posterior, Problem
 
-TARGET_SE = 0.03
 # After all its effort, a fit with a larger error than this has failed.
 LARGEST_SE = 0.1
 _ROUND = 1024
-# The proposal is fitted to the posterior raised to this power, so it covers the thin arms too.
-_POWER = 0.75
 _MOST_COMPONENTS = 12
 
 
@@ -74,26 +71,28 @@ def _defended(mixture: Mixture) -> Mixture:
 
 def _adapt(mixture: Mixture, history: list[_Draws], rng: np.random.Generator) -> Mixture:
     """Refit to the recent rounds, with new components where the posterior most exceeds it."""
-    recent = history[-4:]
+    recent, size = history[-4:], mixture.centres.shape[1]
+    # The proposal is fitted to the posterior raised to a power, so it covers the thin arms too.
+    # The draws that this wastes grow with the dimension.
+    power = max(0.75, 1 - 2 / size)
     z = np.vstack([draws.z for draws in recent])
     log_density = np.concatenate([draws.at.log_density for draws in recent])
     # A round counts in proportion to its effective size, so poor early ones do no harm.
     flat = [
-        replace(d, log_weights=d.log_weights - (1 - _POWER) * np.nan_to_num(d.at.log_density))
+        replace(d, log_weights=d.log_weights - (1 - power) * np.nan_to_num(d.at.log_density))
         for d in recent
     ]
     weights = np.concatenate([draws.weights * draws.effective for draws in flat])
     keep = weights > 1e-3 * weights.mean()
     z, log_density, weights = z[keep], log_density[keep], weights[keep] / weights.max()
-    size = z.shape[1]
 
-    def surplus(power: float) -> float:
-        return float(np.sum(weights**power) ** 2 / np.sum(weights ** (2 * power)) - 10 * size)
+    def surplus(flatness: float) -> float:
+        return float(np.sum(weights**flatness) ** 2 / np.sum(weights ** (2 * flatness)) - 10 * size)
 
     if surplus(1) < 0 < surplus(0):
-        weights = weights ** next(power for power in np.linspace(1, 0, 41) if surplus(power) > 0)
+        weights = weights ** next(x for x in np.linspace(1, 0, 41) if surplus(x) > 0)
     elif len(mixture.shares) < min(_MOST_COMPONENTS, surplus(1) / size**2 * 2):
-        excess = _POWER * log_density - mixture.log_density(z)
+        excess = power * log_density - mixture.log_density(z)
         chance = weights * np.exp(excess - excess.max())
         seeds = z[rng.choice(len(z), 2, p=chance / chance.sum())]
         scatter = np.repeat(mixture.pooled().scatters * 0.5, 2, axis=0)
@@ -134,7 +133,7 @@ def _sample(
         proposal = _defended(mixture)
         # The number of draws is set beforehand: stopping on a good-looking error would bias it.
         expected = history[-1].effective / len(history[-1].z)
-        needed = max((1 / expected - 1) / (target_se / 2) ** 2, SAMPLES / 2 / expected)
+        needed = max((1 / expected - 1) / (target_se / 2) ** 2, SAMPLES / 3 / expected)
         rounds = int(np.clip(np.ceil(needed / _ROUND), 4, 16 << min(attempt, 3)))
         final = yield from _draw(target, proposal, rng, rounds * _ROUND)
         earlier = _together(history)
@@ -170,13 +169,13 @@ def _sample(
 
 
 def fit_by_sampling(
-    problem: Problem, rng: np.random.Generator, *, target_se: float = TARGET_SE
+    problem: Problem, rng: np.random.Generator, *, target_se: float | None = None
 ) -> Steps[Estimate]:
-    """Posterior samples, and the log evidence to an error of `target_se`.
+    """Posterior samples, and the log evidence to an error of `target_se`, or the problem's own.
 
     The model's own coordinates are tried first, and logits if those do not serve.
     """
-    results, evaluations = [], 0
+    results, evaluations, target_se = [], 0, target_se or problem.accuracy
     for own in (problem.coordinates, None) if problem.coordinates else (None,):
         guide, target = Posterior(problem.guide or problem, own), Posterior(problem, own)
         try:

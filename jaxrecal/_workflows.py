@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from _multisensory.cache import use_compilation_cache
 from _multisensory.device import device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
@@ -62,13 +63,17 @@ def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, An
     fits = {}
     for outcome in outcomes:
         participant, model = outcome.name
-        fits[participant, model] = outcome.result or Fit(
+        fit, error = outcome.result, outcome.error
+        if fit and (fit.participant, fit.model) != outcome.name:
+            error = f"Its file holds {fit.model} of participant {fit.participant}."
+            fit = None
+        fits[participant, model] = fit or Fit(
             data=Data(participant, (), record["groups"][participant]),
             model=model,
             family=record["families"][model],
             seed=job_seed(record["seed"], *outcome.name),
             status="failed",
-            message=str(outcome.error),
+            message=str(error),
             **{name: record[name] for name in ("method", "engine", "evidence_kind", "level")},
         )
     if command.startswith("recover"):
@@ -249,7 +254,8 @@ def _simulated(
         if source is None
         else (source if isinstance(source, Fits) else load_results(source)).parameters
     )
-    people, truth = simulate_groups(models, design, participants, checked_seed(seed), fitted)
+    with use_compilation_cache():
+        people, truth = simulate_groups(models, design, participants, checked_seed(seed), fitted)
     posts = [block for block in people[0].blocks if block.phase == "post"]
     return people, {
         "participants per model": participants,
@@ -328,7 +334,7 @@ def sweep(
         exposure_trials: The length of the exposure.
         out: A folder for `sweep.csv` and `report.html`.
     """
-    with _opened(out, "sweep", {}) as folder:
+    with use_compilation_cache(), _opened(out, "sweep", {}) as folder:
         table = sweep_table(vary, model, values, base, adapter_soas, exposure_trials)
         if folder:
             from jaxrecal._report.pages import write_sweep

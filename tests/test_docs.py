@@ -101,7 +101,7 @@ def imported_by(file):
             yield from (f"{source}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("package", ["jaxrecal", "jaxfusion", "_multisensory"])
+@pytest.mark.parametrize("package", ["jaxrecal", "jaxfusion", "_inference", "_multisensory"])
 def test_imports_point_one_way(package):
     order = re.search(rf"{package}: +(_.*)", (ROOT / "docs" / "architecture.md").read_text())
     layers = order[1].split(" -> ") if order else []
@@ -111,4 +111,5 @@ def test_imports_point_one_way(package):
         for name in imported_by(file):
             top, layer, *_ = f"{name}.".split(".")
             assert top == package or top not in COMMANDS, file
+            assert (package, top) != ("_multisensory", "_inference"), file
             assert top != package or layer not in later, file

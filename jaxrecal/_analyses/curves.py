@@ -50,7 +50,9 @@ def group_curves(
 def measures_table(psychometric: pd.DataFrame) -> pd.DataFrame:
     """A row for each measure that a block gives, with a `test` that names its kind of block."""
     table = psychometric.assign(condition=psychometric.get("condition", ""))
-    adapter = table["adapter_soa_ms"].map("after {:+g}".format).astype(str)
+    adapter = (
+        table["adapter_soa_ms"].map("after {:+g}".format).astype(str).replace("after +0", "after 0")
+    )
     test = adapter.where(table["adapter_soa_ms"].notna(), "post " + table["session"])
     test = test.where(table["phase"] == "post", "pre" if (table["phase"] == "post").any() else "")
     table["test"] = (test + " " + table["condition"]).str.strip()

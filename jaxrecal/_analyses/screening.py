@@ -13,7 +13,7 @@ _ONE_KEY_TRIALS = 20
 # With fewer trials, an imprecise person cannot be told from one who guesses.
 _GUESSING_TRIALS = 60
 _GUESSING_ODDS = 2.0
-_STRETCHES = 5
+_STRETCHES = (2, 3, 5)
 
 
 class LeftOut(NamedTuple):
@@ -42,19 +42,19 @@ def _log_evidence(counts: np.ndarray) -> float:
 def _guesses(data: Data) -> bool:
     """Whether the evidence is that answers are the same at all SOAs, and not merely unclear.
 
-    The rivals let them differ between 2, 3 or 5 stretches of the SOAs, with equal numbers of trials.
+    The rivals let them differ between 2, 3 or 5 stretches of the SOAs, of like numbers of trials.
     """
     task, soa, counts = (
         np.concatenate([getattr(block, name) for block in data.blocks])
         for name in ("task", "soa", "counts")
     )
-    log_odds = np.zeros(3)
+    log_odds = np.zeros(len(_STRETCHES))
     for code in np.unique(task):
         own = counts[task == code][:, [bool(answer) for answer in RESPONSES[TASKS[code]]]]
         level = np.unique(soa[task == code], return_inverse=True)[1]
         trials = np.bincount(level, own.sum(1))
         rank = ((trials.cumsum() - trials / 2) / trials.sum())[level]
-        for i, stretches in enumerate((2, 3, _STRETCHES)):
+        for i, stretches in enumerate(_STRETCHES):
             pooled = np.zeros((stretches, own.shape[1]))
             np.add.at(pooled, (rank * stretches).astype(int).clip(max=stretches - 1), own)
             log_odds[i] += _log_evidence(pooled) - _log_evidence(own.sum(0, keepdims=True))

@@ -49,7 +49,7 @@ def _both(model: Model, name: str) -> list[str]:
 def base_values(model: Model, base: Mapping[str, float] | None) -> dict[str, float]:
     """The paper's values, or the middle of the plausible range, with the user's laid over them."""
     paper = _BASE | _FAMILY_BASES.get(model.family, {})
-    start = {
+    start: dict[str, Any] = {
         k: paper.get(k, np.mean(model.parameter(k).typical()[1:3])) for k in model.given(()).names
     }
     return start | {each: x for name, x in (base or {}).items() for each in _both(model, name)}
@@ -78,7 +78,7 @@ def decoding_table(values: Mapping[str, float], adapters: Sequence[float]) -> pd
         expected = jnp.maximum(population_code.tuning(candidates, x, p), 1e-300)
         for adapter in adapters:
             rates = population_code.gain(adapter + p["bias"], x, p) * population_code.tuning(
-                soa + p["bias"], x, p
+                p["bias"] + soa, x, p
             )
             estimate = candidates[jnp.argmax(rates.T @ jnp.log(expected) - expected.sum(0), axis=1)]
             units = {f"unit {i}": own for i, own in enumerate(np.asarray(rates), 1)}

@@ -54,7 +54,7 @@ def contest(factors: pd.DataFrame, hypotheses: Mapping[str, Hypothesis]) -> Cont
     first, *others = sorted(found, key=lambda name: -found[name][0])
     lead, *without = found[first] - np.max([found[name] for name in others], axis=0)
     carried = len(factors) > 1 and lead >= DECISIVE and min(without) < min(DECISIVE, lead / 2)
-    carrier = str(factors.index[np.argmin(without)]) if carried else ""
+    carrier = str(factors.index[int(np.argmin(without))]) if carried else ""
     return Contest(first, others[0], float(lead), carrier, float(min(without)))
 
 

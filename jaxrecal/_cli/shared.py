@@ -128,7 +128,10 @@ def warm_up(options: dict[str, Any]) -> None:
     """Let workers import JAX while this process reads the input, and end before the report."""
     from _multisensory.local import start_workers
 
-    start_workers("jaxrecal._analyses.fits", options["workers"], options["scheduler"])
+    on_host = options.get("method") in ("vbmc", "bads")
+    start_workers(
+        "jaxrecal._analyses.fits", options["workers"], options["scheduler"], on_host=on_host
+    )
     options["keep_workers"] = False
 
 
@@ -141,9 +144,9 @@ def conclude(result: Fits, out: Path) -> None:
     from jaxrecal._likelihood.catalogue import BY_BLOCK_MODELS
     from jaxrecal._report import findings
 
-    click.echo()
     if isinstance(result, Recovery):
         of_models = len(result.fits) > len(result.participants)
+        click.echo()
         print_table(result.confusion.reset_index() if of_models else result.accuracy)
         lines = findings.recovery_finding(result, of_models=of_models)
     else:
@@ -151,6 +154,7 @@ def conclude(result: Fits, out: Path) -> None:
         if result.kept and (result.models[0] not in BY_BLOCK_MODELS.values()):
             short = {"mean_log_bayes_factor": "mean", "protected_exceedance": "pxp"}
             table = result.ranking.drop(columns="exceedance").rename(columns=short)
+            click.echo()
             print_table(table, title=f"Log Bayes factors against {result.reference}")
         if len(result.cross_validation):
             click.echo()

@@ -14,7 +14,7 @@ from jaxrecal._observer.variation import VARIATION
 
 
 def left_open(laid: Layout) -> list[str]:
-    """The parameters that shape only a rule's effects, if they outnumber the different exposures."""
+    """The parameters that shape only a rule's effects, if they outnumber the kinds of exposure."""
     if not laid.has_shift:
         return []
     blocks = laid.data.blocks

@@ -32,7 +32,7 @@ MAX_POST_TESTS = 240
 
 @dataclass(frozen=True)
 class Settings:
-    """How to fit, checked once. See `fit`. `fallback` is the engine for where `moments` is wrong."""
+    """How to fit; see `fit`. `fallback` is the engine for where `moments` is wrong."""
 
     fitter: Fitter = field(default_factory=Fitter)
     engine: Engine = MOMENTS

@@ -12,7 +12,6 @@ from _inference.calls import Steps
 from _inference.estimate import Estimate
 from _inference.modes import find_modes
 from _inference.problem import Posterior, Problem
-from _multisensory.files import digest
 from jaxrecal._data.records import Data
 from jaxrecal._fitting.psychometric import measures
 from jaxrecal._likelihood.catalogue import BUILT_IN
@@ -65,7 +64,13 @@ def _around_the_mode(problem: Problem, rng: np.random.Generator) -> Steps[Estima
 def _once(make: Callable[[Data], Steps[Any]], data: Data) -> Steps[Any]:
     """What `make` gives, worked out by the first of a participant's fits while the others wait."""
     kept: OrderedDict[Any, Any] = vars(_local).setdefault("kept", OrderedDict())
-    key = (make, digest(data))
+    key = (
+        make,
+        *(
+            (b.session, b.phase, b.condition, b.task.tobytes(), b.soa.tobytes(), b.counts.tobytes())
+            for b in data.blocks
+        ),
+    )
     while key in kept and kept[key] is None:
         yield None
     if key not in kept:

@@ -137,4 +137,4 @@ def _from_format_1(flat: dict[str, Any], data: Data) -> dict[str, Any]:
 
 def load_fit(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` or a command wrote. The model's code is not needed."""
-    return Fit._load(path)
+    return Fit.load(path)

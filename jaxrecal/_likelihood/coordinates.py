@@ -106,7 +106,11 @@ class BoundCoordinates:
             for cells in packed.tests
         )
         horizon = farthest + 2 * bias + 15 * max(taus)
-        arrays: Any = (np.array(positions, np.int32), prior.bounds[positions[2]].astype(np.float32), np.array(horizon, np.float32))
+        arrays: Any = (
+            np.array(positions, np.int32),
+            prior.bounds[positions[2]].astype(np.float32),
+            np.array(horizon, np.float32),
+        )
         return cls([i for i in positions if i >= 0], _Places(*arrays))
 
     def near(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:

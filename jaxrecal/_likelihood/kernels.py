@@ -117,13 +117,17 @@ class Likelihood:
         draws: Draws | None,
     ) -> Float[Array, " batch"]:
         curve, rule, shifts = self.observer.curve, self.observer.rule, None
-        if not isinstance(rows, Assigned):
-            rows = batch_assign(self.observer.in_tests, packed, rows)
+        values: Assigned = (
+            rows
+            if isinstance(rows, Assigned)
+            else batch_assign(self.observer.in_tests, packed, rows)
+        )
+        tests, exposure = values
         if rule and len(packed.exposures.set):
-            shifts = batch_shifts(rule, packed.exposures, rows.exposure, draws)
+            shifts = batch_shifts(rule, packed.exposures, exposure, draws)
         if packed.outline is None:
-            return steady_answers(curve, packed.tests, rows.tests, shifts)
-        return varying_answers(curve, packed.tests[0], packed.outline, rows.tests[0], shifts)
+            return steady_answers(curve, packed.tests, tests, shifts)
+        return varying_answers(curve, packed.tests[0], packed.outline, tests[0], shifts)
 
 
 def numbers_per_row(observer: Observer, packed: Packed, engine: Engine) -> int:

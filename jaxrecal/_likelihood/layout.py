@@ -92,6 +92,7 @@ class Layout:
         engine = engine if self.has_shift else MOMENTS
         if engine not in self._problems:
             observer, packed = self.model.observer, self.packed
+            # Laplace's method, and a block's own curve, do not repay the finest accuracy.
             numbers = numbers_per_row(observer, packed, engine)
             self._problems[engine] = Problem(
                 Likelihood(observer),
@@ -103,6 +104,7 @@ class Layout:
                 piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
                 noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
                 coordinates=BoundCoordinates.of(self.model, packed, self.prior),
+                accuracy=0.05 if observer.varies or self.model.per_session == "all" else 0.03,
             )
         return self._problems[engine]
 
@@ -233,7 +235,7 @@ def _merged(slots: Sequence[Slot]) -> Slot:
 def _by_shift(slots: list[Slot], shifted: np.ndarray) -> tuple[tuple[Cells, ...], np.ndarray]:
     """A steady person's blocks without a shift and with one, and each block's place."""
     alike: dict[tuple[Any, ...], list[int]] = {}
-    for i in np.flatnonzero(~shifted):
+    for i in np.flatnonzero(~shifted).tolist():
         block = slots[i].block
         alike.setdefault((slots[i].set, i if block.phase == "post" else None), []).append(i)
     still = [_merged([slots[i] for i in members]) for members in alike.values()]

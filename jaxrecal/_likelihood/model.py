@@ -182,7 +182,7 @@ class Model:
         return not (self.steady or self.descriptive)
 
     def given(self, labels: Iterable[str]) -> Self:
-        """The model that parameters with these labels describe: steady if they name no variation."""
+        """The model that parameters with these labels describe: steady, if none is a variation."""
         named = any(name_of(label) in VARIATION for label in labels)
         return self if named or any(map(self.fixed.get, VARIATION)) else self._steady
 

@@ -49,7 +49,7 @@ def of_sets(tree: Tree, sets: Array) -> Tree:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Stacked:
-    """Named values in one array, since XLA compiles and launches a loop for each that it returns."""
+    """Named values in one array, since XLA compiles and launches a loop for each result."""
 
     array: Float[Array, "name ..."]
     names: tuple[str, ...] = field(metadata={"static": True})

@@ -9,7 +9,7 @@ Bounds = tuple[float, float, float, float]
 USUAL_EXPOSURE = 250
 
 
-def name_of(label: str) -> str:
+def name_of(label: object) -> str:
     """The parameter that a label such as `bias[attended]` is a value of."""
     return str(label).partition("[")[0]
 

@@ -22,13 +22,13 @@ from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.engines import RUNS, Engine
 from jaxrecal._likelihood.evaluate import Params, design_layout, exposure_layout
 from jaxrecal._likelihood.forward import FlatCells
-from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, batch_assign, batch_shifts
+from jaxrecal._likelihood.kernels import Assigned, Packed, batch_assign, batch_shifts
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import draws_from_key, every_shift, one_run_each
 from jaxrecal._likelihood.packed import padded
 from jaxrecal._observer.responses import as_columns
-from jaxrecal._observer.variation import VARIATION, spread
+from jaxrecal._observer.variation import VARIATION, State, spread
 
 # Up to this many trials in a cell, drawing each is faster than a binomial's rejection loop.
 _FEW_TRIALS = 64
@@ -42,7 +42,7 @@ def _row(laid: Layout, params: Params) -> Float[Array, "1 free"]:
     return row[None]
 
 
-def _relative(likelihood: Likelihood, runs: int, packed: Packed, row: Array, key: Any) -> Array:
+def _relative(likelihood: Any, runs: int, packed: Packed, row: Array, key: Any) -> Array:
     draws = draws_from_key(key, runs, len(packed.exposures.set)) if runs else None
     return as_one_program(likelihood, packed, row, draws)[0]
 
@@ -56,7 +56,7 @@ def _stacked(people: Sequence[Layout]) -> Packed:
         shape = np.max([x.shape for x in arrays], axis=0)
         return np.stack([np.pad(x, [(0, n) for n in shape - x.shape]) for x in arrays])
 
-    def with_sets(packed: Packed, name: str) -> dict[str, np.ndarray]:
+    def with_sets(packed: Packed, name: str) -> dict[str, Any]:
         """Padded sets repeat a real one, since zeros are no valid parameters."""
         own, most = (
             getattr(packed.wiring, name),
@@ -112,7 +112,7 @@ def make_log_likelihood(
     engine: str = "moments",
     runs: int = RUNS,
 ) -> Callable[..., Array]:
-    """The log likelihood as a pure JAX function: `f(params)`, or `f(params, key)` for `monte-carlo`.
+    """The log likelihood in pure JAX: `f(params)`, or `f(params, key)` for `monte-carlo`.
 
     For one participant's data, `params` maps names to scalars and the result is a scalar. For a
     study, each parameter is a scalar or has one value for each participant, in the study's order,
@@ -208,7 +208,7 @@ class Simulator:
         state = spread(p, shift).at(session[:, laid.sessions], own)
         p, state = jax.tree.map(lambda x: x[cells.block], (p, state))
         with jax.numpy_rank_promotion("allow"):
-            answers = observer.curve(cells.soa.astype(shift.dtype), p, state)
+            answers = observer.curve(jnp.asarray(cells.soa, float), p, state)
         return _multinomial(for_answers, self._trials, as_columns(answers, cells.task, p))
 
 
@@ -242,7 +242,7 @@ def answer_probabilities(
     block = Block("1", "post" if post else "pre", 0.0, int(length) * post, "", *cell)
     laid = layout(model, Data("", (block,)))
     adapter = jnp.asarray(adapter_soa if post else 0, float)
-    packed = jax.tree.map(np.asarray, laid.packed)
+    packed = laid.packed
     tests = tuple(cells._replace(adapter_soa=cells.post * adapter) for cells in packed.tests)
     exposures = replace(packed.exposures, adapter=packed.exposures.adapter + adapter)
     laid = replace(laid, packed=packed._replace(tests=tests, exposures=exposures))
@@ -257,10 +257,10 @@ def answer_probabilities(
     nodes, weights = (np.reshape(np.meshgrid(*x), (3, -1)) for x in zip(*rules, strict=True))
     sds = (
         jnp.sqrt(a**2 + b**2 + c**2 + 1e-12)
-        for a, b, c in zip(session, own, (sd, 0, 0), strict=True)
+        for a, b, c in zip(session, own, State(sd, 0, 0), strict=True)
     )
     with jax.numpy_rank_promotion("allow"):
-        state = type(centre)(*(m + s * z for m, s, z in zip(centre, sds, nodes, strict=True)))
+        state = State(*(m + s * z for m, s, z in zip(centre, sds, nodes, strict=True)))
         p, state = jax.tree.map(lambda x: x[None], (p, state))
         chances = as_columns(model.observer.curve(soas.reshape(-1, 1), p, state), 0, p)
         shares = weights.prod(0) / weights.prod(0).sum()

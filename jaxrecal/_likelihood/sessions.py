@@ -3,9 +3,9 @@
 A block's log likelihood is taken as a quadratic in its state (offset, log window, log noise), with
 the Fisher information as its curvature. A quadratic is a symmetric matrix `Q`, with the log
 likelihood `-[state, 1] Q [state, 1] / 2`, and averaging it over normal noise along one axis is a
-rank-one update. So the blocks' own variation is integrated out, their quadratics are summed over the
-session, and then its variation and its shift are integrated out. That also gives the most probable
-states, where the quadratics are made again.
+rank-one update. So the blocks' own variation is integrated out, their quadratics are summed over
+the session, and then its variation and its shift are integrated out. That also gives the most
+probable states, where the quadratics are made again. The first ones come from the blocks' outlines.
 """
 
 from functools import partial, reduce
@@ -25,7 +25,7 @@ from jaxrecal._observer.responses import Curve, as_columns
 from jaxrecal._observer.variation import Spread, State, spread
 
 _STEPS = 3
-# The farthest that one step moves each part of a state, however steep the likelihood.
+# A step is damped so that it moves each part of a state no farther than this.
 _STRIDES = (400.0, 4.0, 4.0)
 _LARGEST_GAIN = 1.0  # nats, in a session, that the last quadratic may promise
 
@@ -73,7 +73,7 @@ def _solve(local: Array, sds: Spread, shift_sd: Array) -> tuple[Array, Array, Ar
     pull = [slope[i] + _dot((_entry(q, i, j) for j in range(3)), at) for i in range(3)]
     q.append([-x for x in pull] + [_dot(map(add, pull, slope), at)])
     q, own_determinant = _averaged(q, [sd**2 for sd in sds.own])
-    loads = list(zip((0, 1, 2, 0, 3), (*sds.session, shift_sd, 1), strict=True))
+    loads: list[Any] = list(zip((0, 1, 2, 0, 3), (*sds.session, shift_sd, 1), strict=True))
     session = [
         [_over_places(_entry(q, i, j) * a * b) for j, b in loads[: n + 1]]
         for n, (i, a) in enumerate(loads)
@@ -149,7 +149,7 @@ def _integrated(
     zero = jnp.zeros_like(first.offset)
     curvatures = [zero + outline.precision[i] * (i == j) for i, j in _PAIRS]
     start = jnp.stack([*curvatures, zero, zero, zero, *first, zero])
-    steps = np.arange(_STEPS, -1, -1, dtype=np.int32)
+    steps: Any = np.arange(_STEPS, -1, -1, dtype=np.int32)
     return jax.lax.scan(step, (start, zero[0]), steps)[1][-1].sum(0)
 
 

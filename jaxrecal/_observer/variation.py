@@ -5,9 +5,8 @@ log window = [post] * post_window + sd_window * (z'_session + z'_block) / sqrt 2
 log noise  = sd_noise * (z''_session + z''_block) / sqrt 2
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-from jaxrecal._observer.noise import Values
 
 VARIATION = ("sd_day", "sd_effect", "sd_window", "post_window", "sd_noise")
 
@@ -34,7 +33,7 @@ class Spread(NamedTuple):
         )
 
 
-def spread(p: Values, shift: Any) -> Spread:
+def spread(p: Mapping[str, Any], shift: Any) -> Spread:
     """The distribution of a block's state, around a given shift."""
     window, noise = 0.5**0.5 * p["sd_window"], 0.5**0.5 * p["sd_noise"]
     return Spread(

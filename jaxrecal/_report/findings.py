@@ -97,7 +97,7 @@ def _against(toward: Direction) -> str:
 
 def _three_answers(found: Verdict, adaptation: Contest) -> Iterator[str]:
     sign = 1 if adaptation.first != NULL_FAMILY else -1
-    size = f"The summed log Bayes factor of adapting against no change is {sign * adaptation.lead:+.1f}"
+    size = f"The summed log Bayes factor against no change is {sign * adaptation.lead:+.1f}"
     adapts = adaptation.winner not in ("", NULL_FAMILY)
     if found.direction and found.direction.against:
         adapts = False
@@ -105,7 +105,8 @@ def _three_answers(found: Verdict, adaptation: Contest) -> Iterator[str]:
     elif adaptation.carrier:
         yield (
             f"Do people adapt? Undecided for the group. {size}, but participant "
-            f"{adaptation.carrier} carries that sum: without them it is {sign * adaptation.rest:+.1f}."
+            f"{adaptation.carrier} carries that sum: without them it is "
+            f"{sign * adaptation.rest:+.1f}."
         )
     else:
         answer = "Yes" if adapts else "No" if adaptation.winner else "Undecided"
@@ -239,7 +240,7 @@ def _curve_sizes(description: Description) -> str:
         curves.measures_table(tests), ["measure", "test"], "estimate", description.level
     )
     parts = [
-        f"{'window' if name == 'Window' else name} "
+        f"{'window' if name == 'Window' else name!s} "
         + " and ".join(
             f"{row.estimate:.0f} ms" + f" ({row.test})" * bool(row.test) for row in own.itertuples()
         )

@@ -221,7 +221,7 @@ def cross_validation(comparison: Comparison) -> Iterator[Section]:
     yield Section(
         "Cross-validation by session",
         "Each session is predicted from the participant's others. The score is the summed log "
-        f"probability of the held-out answers, and coverage is the share of {intervals(comparison)} "
+        f"probability of its answers, and coverage is the share of {intervals(comparison)} "
         "that hold the session's effect, change in window and deviance.",
         table=table,
     )

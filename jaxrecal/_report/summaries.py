@@ -114,7 +114,7 @@ def parameter_recovery(table: pd.DataFrame) -> Figure:
 
 
 def block_measures(means: pd.DataFrame, each: pd.DataFrame) -> Figure:
-    """A panel for each `measure`: its `estimate` in each kind of `test`, over single blocks' dots."""
+    """A panel for each `measure`: its `estimate` in each kind of `test`, and each block's dot."""
     tests, groups = list(dict.fromkeys(means["test"])), list(means.groupby("measure", sort=False))
     figure, axes = panels(1, len(groups), size=(2.5, 1.3 + 0.25 * len(tests)), sharey=True)
     for panel, (name, own) in zip(axes.flat, groups, strict=True):

@@ -11,9 +11,10 @@ from scipy.optimize import minimize
 from scipy.special import digamma, gammaln, logsumexp, softmax
 
 import jaxrecal as jr
+from _inference.calls import run
 from benchmarks import recal_baseline as baseline
 from jaxrecal._analyses.curves import psychometric_table
-from jaxrecal._analyses.describe import describe_fit
+from jaxrecal._analyses.describe import describing
 from jaxrecal._fitting.fit import Settings
 
 SOAS = range(-400, 401, 80)
@@ -58,7 +59,7 @@ def shifted(one_participant):
 
 @pytest.mark.parametrize("method", ["sampling", "optax"])
 def test_description_measures_what_was_simulated(method, shifted):
-    fit = describe_fit(OBSERVED, shifted, Settings(method), 0)
+    fit = run(describing(OBSERVED, shifted, Settings.of(method=method), 0))
     effects = fit.predictions.effects
     sd = (effects["upper"] - effects["lower"]) / 3.29
     assert all(abs(effects["effect_ms"] - [-40, 10, 70]) < 3.5 * sd) and all(sd < 4)
@@ -96,7 +97,7 @@ def test_different_baselines_are_not_taken_for_effects(one_participant):
 
 def test_the_bootstrap_does_not_collapse_with_one_trial_in_a_cell(one_participant):
     design = jr.Design([-200, 200], np.linspace(-400, 400, 120), repeats=1, pretest="shared")
-    fit = describe_fit(OBSERVED, one_participant(OBSERVED, SHAPE, design), Settings(), 0)
+    fit = run(describing(OBSERVED, one_participant(OBSERVED, SHAPE, design), Settings(), 0))
     index = 2 * fit.samples["bias"] - fit.samples.filter(like="post").sum(axis=1)
     found = fit.predictions.asymmetry.iloc[0]
     assert found["upper"] - found["lower"] == pytest.approx(3.29 * index.std(), rel=0.2)
@@ -156,7 +157,7 @@ def test_sweep_shows_the_papers_patterns():
 
 
 def test_simulated_parameters_follow_a_fitted_group():
-    model = jr.model("correction-independent")
+    model = jr.model("correction-independent").paper()
     means = {"bias": 30, "tau": 90, "criterion": 120, "lapse": 0.055, "learning_rate": 0.0005}
     rows = [(model.name, k, v * f, 0.0) for (k, v), f in product(means.items(), (0.9, 1, 1.1))]
     fitted = pd.DataFrame(rows, columns=["model", "parameter", "estimate", "sd"])
@@ -167,8 +168,10 @@ def test_simulated_parameters_follow_a_fitted_group():
 
 
 def test_a_group_outside_the_prior_is_not_squeezed_into_it():
-    model = jr.model("correction-independent").fix(
-        tau=70, criterion=90, lapse=0.02, learning_rate=0
+    model = (
+        jr.model("correction-independent")
+        .paper()
+        .fix(tau=70, criterion=90, lapse=0.02, learning_rate=0)
     )
     fitted = pd.DataFrame(
         {"model": model.name, "parameter": "bias", "estimate": [230, 260], "sd": 5}

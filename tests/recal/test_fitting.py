@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 import jaxrecal as jr
+from _inference import point, sampling
 from benchmarks.recal_baseline import PARAMS
-from jaxrecal._fitting import point, sampling
 
 SIMPLE = {"bias": 15.0, "tau": 70.0, "criterion": 90.0, "lapse": 0.02, "learning_rate": 0.0005}
-MODEL = jr.model("correction-independent")
+MODEL, CAUSAL = (jr.model(name).paper() for name in ("correction-independent", "causal-specific"))
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_causal_evidence_and_posterior_equal_quadrature(causal_data):
     """Three free parameters, all of which the bound coordinates replace."""
     free = {"bias": np.linspace(-30, -10, 31), "criterion": np.linspace(92, 108, 31)}
     free["learning_rate"] = np.linspace(0.003, 0.007, 31)
-    model = jr.model("causal-specific").fix(**{k: v for k, v in PARAMS.items() if k not in free})
+    model = CAUSAL.fix(**{k: v for k, v in PARAMS.items() if k not in free})
     grid, weights, evidence = grid_posterior(model, causal_data, free)
     fit = jr.fit(model, causal_data)
     assert fit.log_evidence == pytest.approx(evidence, abs=4 * fit.log_evidence_se)
@@ -60,22 +60,22 @@ def test_evidence_of_the_ridge_and_of_a_simple_model(reference, real_study):
         ("1", "causal-independent"),
         ("4", "correction-specific"),
     ]:
-        fit = jr.fit(key[1], real_study[key[0]], predictions=False)
+        fit = jr.fit(jr.model(key[1]).paper(), real_study[key[0]], predictions=False)
         assert fit.log_evidence == pytest.approx(expected[key], abs=0.15)
 
 
 def test_a_fit_recovers_its_parameters_and_repeats_without_compiling(
     causal_data, one_participant, compilations
 ):
-    fit = jr.fit("causal-specific", causal_data, seed=3)
+    fit = jr.fit(CAUSAL, causal_data, seed=3)
     assert_recovered(fit, PARAMS)
     assert fit.predictive_p > 0.01
     other = one_participant(
         "causal-specific", PARAMS, jr.Design(range(-350, 400, 100), range(-300, 301, 50))
     )
     with compilations() as seen:
-        again = jr.fit("causal-specific", causal_data, seed=3)
-        jr.fit(jr.model("causal-independent").wide(), other)
+        again = jr.fit(CAUSAL, causal_data, seed=3)
+        jr.fit(jr.model("causal-independent").paper().wide(), other)
     assert seen == []
     assert again.samples.equals(fit.samples)
 
@@ -183,9 +183,7 @@ def test_two_answer_and_mixed_studies_are_recovered(tasks, one_participant):
     truth = PARAMS | ({"guess": 0.65} if "order" in tasks else {})
     soas = range(-400, 401, 200) if len(tasks) == 3 else range(-420, 421, 60)
     design = jr.Design([-700, -300, -200, -100, 100, 200, 300, 700], soas, repeats=30, tasks=tasks)
-    assert_recovered(
-        jr.fit("causal-specific", one_participant("causal-specific", truth, design)), truth
-    )
+    assert_recovered(jr.fit(CAUSAL, one_participant("causal-specific", truth, design)), truth)
 
 
 @pytest.mark.parametrize("pretest", ["shared", "none"])
@@ -207,12 +205,12 @@ def test_an_imprecise_participant_is_outside_the_prior_and_fits_the_wide_one(one
     }
     design = jr.Design([-700, -300, -200, -100, 0, 100, 200, 300, 700], range(-1400, 1401, 200))
     data = one_participant("causal-specific", truth, design)
-    for name in ("causal-specific", "correction-independent"):
-        clipped = jr.fit(name, data, predictions=False)
+    for model in (CAUSAL, MODEL):
+        clipped = jr.fit(model, data, predictions=False)
         assert clipped.status == "outside_prior"
         assert np.isnan(clipped.log_evidence)
         assert all(word in clipped.message for word in ("bias", "tau", "--wide"))
-    assert_recovered(jr.fit(jr.model("causal-specific").wide(), data), truth)
+    assert_recovered(jr.fit(CAUSAL.wide(), data), truth)
 
 
 @pytest.mark.parametrize(
@@ -229,16 +227,16 @@ def test_guessing_does_not_disguise_a_large_bias_in_an_order_task(bias, status, 
 def test_a_causal_window_wider_than_the_criterions_bound_is_inside_the_prior(one_participant):
     truth = PARAMS | {"criterion": 292.0, "p_common": 0.8}
     assert min(np.abs(jr.decision_bounds("causal-specific", truth))) > 330
-    model = jr.model("causal-specific").fix(p_common=0.8)
+    model = CAUSAL.fix(p_common=0.8)
     fit = jr.fit(model, one_participant("causal-specific", truth), predictions=False)
     assert fit.status == "ok"
     assert "criterion presses on its upper bound" in fit.warnings
 
 
 def test_participant_five_is_outside_the_prior(real_study):
-    assert jr.fit("causal-specific", real_study["5"]).status == "outside_prior"
-    assert jr.fit(jr.model("causal-specific").wide(), real_study["5"]).status == "ok"
-    pressed = jr.fit("causal-specific", real_study["6"])
+    assert jr.fit(CAUSAL, real_study["5"]).status == "outside_prior"
+    assert jr.fit(CAUSAL.wide(), real_study["5"]).status == "ok"
+    pressed = jr.fit(CAUSAL, real_study["6"])
     assert pressed.status == "ok"
     assert "lapse presses on its upper bound" in pressed.warnings
 
@@ -247,7 +245,7 @@ def test_one_adapter_leaves_the_causal_parameters_unidentified(one_participant):
     data = one_participant(
         "causal-specific", PARAMS, jr.Design([200], range(-400, 401, 80), repeats=60)
     )
-    notes = jr.fit("causal-specific", data).summary().set_index("parameter")["note"]
+    notes = jr.fit(CAUSAL, data).summary().set_index("parameter")["note"]
     assert set(notes[["p_common", "learning_rate", "sigma_common", "sigma_separate"]]) == {
         "not identified"
     }

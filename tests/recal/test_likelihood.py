@@ -82,7 +82,7 @@ def assert_engines_agree(model, trials, count, runs):
 @pytest.mark.parametrize("name", RULES)
 @pytest.mark.parametrize(("trials", "count"), [(10, 12), (250, 24), (5000, 3)])
 def test_engines_agree_over_the_prior(name, trials, count):
-    assert_engines_agree(jr.model(name), trials, count, runs=1000)
+    assert_engines_agree(jr.model(name).paper(), trials, count, runs=1000)
 
 
 @pytest.mark.slow
@@ -90,9 +90,8 @@ def test_engines_agree_over_the_prior(name, trials, count):
 @pytest.mark.parametrize("wide", [False, True])
 @pytest.mark.parametrize(("trials", "count"), [(10, 100), (250, 100), (1000, 30), (5000, 12)])
 def test_engines_agree_closely_over_both_priors(name, wide, trials, count):
-    assert_engines_agree(
-        jr.model(name).wide() if wide else jr.model(name), trials, count, runs=4000
-    )
+    model = jr.model(name).paper()
+    assert_engines_agree(model.wide() if wide else model, trials, count, runs=4000)
 
 
 def test_both_engines_match_plain_numpy_without_human_data(causal_data):
@@ -144,7 +143,7 @@ def with_gradients(name, data):
     "name", [*RULES[::2], *(pytest.param(name, marks=pytest.mark.slow) for name in RULES[1::2])]
 )
 def test_values_and_gradients_over_the_prior_in_both_precisions(name, causal_data):
-    model = jr.model(name)
+    model = jr.model(name).paper()
     corners = np.random.default_rng(0).choice([0, 3], (len(model.names), 64))
     corners = np.take_along_axis(model.prior_bounds(model.names), corners, axis=1)
     drawn = from_prior(model, 192)

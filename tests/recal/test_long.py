@@ -38,22 +38,23 @@ def evidences(reference):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_real_comparison(seed, nine, evidences):
-    comparison = jr.compare(nine, MEAN_BAYES_FACTORS, seed=seed)
+    comparison = jr.compare(nine, MEAN_BAYES_FACTORS, seed=seed, paper=True)
     assert comparison.dropped == []
     errors = {key: comparison.fits[key].log_evidence - value for key, value in evidences.items()}
     means = comparison.log_bayes_factors.mean()
     print(f"worst error {max(map(abs, errors.values())):.3f}; means {means.round(2).to_dict()}")
-    assert all(
-        abs(error) <= (0.25 if "causal" in model else 0.15) for (_, model), error in errors.items()
-    )
-    assert means.to_dict() == pytest.approx(MEAN_BAYES_FACTORS, abs=0.25)
+    assert max(map(abs, errors.values())) <= 0.05
+    assert means.to_dict() == pytest.approx(MEAN_BAYES_FACTORS, abs=0.08)  # They are rounded.
 
 
 @pytest.mark.parametrize("name", ["causal-specific", "causal-independent", "contingent-specific"])
 def test_the_reported_error_is_the_spread_over_seeds(name, nine):
     ratios = []
     for label in "12":
-        fits = [jr.fit(name, nine[label], seed=seed, predictions=False) for seed in range(10)]
+        fits = [
+            jr.fit(jr.model(name).paper(), nine[label], seed=seed, predictions=False)
+            for seed in range(10)
+        ]
         spread = np.std([fit.log_evidence for fit in fits], ddof=1)
         reported = np.sqrt(np.mean([fit.log_evidence_se**2 for fit in fits]))
         print(f"{name} {label}: spread {spread:.4f}, reported {reported:.4f}")
@@ -62,27 +63,29 @@ def test_the_reported_error_is_the_spread_over_seeds(name, nine):
     assert low < np.sqrt(np.mean(np.square(ratios))) < high
 
 
-def test_vbmc_comes_within_a_nat(nine, evidences):
+def test_vbmc_comes_within_half_a_nat(nine, evidences):
     study = {label: nine[label] for label in "34"}
-    comparison = jr.compare(study, ["causal-specific", "contingent-specific"], method="vbmc")
+    comparison = jr.compare(
+        study, ["causal-specific", "contingent-specific"], method="vbmc", paper=True
+    )
     errors = {key: fit.log_evidence - evidences[key] for key, fit in comparison.fits.items()}
     print(errors)
-    assert all(abs(error) < 1 for error in errors.values())
+    assert all(-0.5 < error < 0.1 for error in errors.values())
 
 
 @pytest.mark.parametrize("method", ["optax", "sampling"])
 def test_observed_effects(method, nine, reference):
-    description = jr.describe(nine, method=method)
+    description = jr.describe(nine, method=method, paper=True)
     found = description.effects.groupby("adapter_soa_ms")["effect_ms"].mean()
     expected = reference("observed_effects.csv")["mean_effect_ms"]
     print(f"{method}: worst difference {abs(found.to_numpy() - expected).max():.2f} ms")
     assert description.dropped == []
-    np.testing.assert_allclose(found, expected, atol=2)
+    np.testing.assert_allclose(found, expected, atol={"optax": 0.05, "sampling": 0.7}[method])
 
 
 @pytest.mark.parametrize("name", ["causal-specific", "contingent-specific"])
 def test_simulation_based_calibration(name):
-    recovery = jr.recover_parameters(name, participants=200)
+    recovery = jr.recover_parameters(name, participants=200, paper=True)
     print(recovery.accuracy, recovery.problems)
     assert len(recovery.kept) >= 196
     assert recovery.accuracy["coverage"].between(0.83, 0.97).all()

@@ -21,7 +21,8 @@ def leaky(measurement, shift, p):
     return -100 * jnp.tanh(measurement / 100) - p["leak"] * shift
 
 
-LEAKY = jr.Model("leaky", leaky, [RATE, jr.Parameter("leak", (0, 0.5, 2, 5))], noise="independent")
+LEAK = jr.Parameter("leak", (0, 0.5, 2, 5))
+LEAKY = jr.Model("leaky", leaky, [RATE, LEAK], noise="independent").paper()
 
 
 def test_a_users_copy_of_a_rule_without_hints_gives_the_built_in_likelihood(causal_data):
@@ -63,7 +64,7 @@ def test_a_rule_that_moments_gets_wrong_is_fitted_by_monte_carlo(one_participant
     def splitting(m, shift, p):
         return jnp.where(jnp.abs(shift) < 30, 100 * jnp.sign(shift) - 0.5 * m, 0)
 
-    model = jr.Model("splitting", splitting, [RATE], noise="independent")
+    model = jr.Model("splitting", splitting, [RATE], noise="independent").paper()
     model = model.fix(**{k: v for k, v in SHARED.items() if k != "bias"}, learning_rate=0.005)
     data = one_participant(model, {"bias": 5.0}, jr.Design([0], SOAS))
     fit = jr.fit(model, data, runs=200, predictions=False)
@@ -86,7 +87,7 @@ def test_a_model_that_reaches_a_worker_is_the_one_already_compiled():
 
 
 def test_a_rule_that_is_never_finite_fails(causal_data):
-    model = jr.Model("broken", lambda m, p: jnp.log(-jnp.abs(m) - 1), [RATE])
+    model = jr.Model("broken", lambda m, p: jnp.log(-jnp.abs(m) - 1), [RATE]).paper()
     fit = jr.fit(model, causal_data, runs=10)
     assert fit.status == "failed"
     assert np.isnan(fit.log_evidence)
@@ -159,6 +160,7 @@ name = "attention"
         (),
         options=tmp_path / "study.toml",
         fixed={"lapse": 0.03},
+        paper=True,
     )
     causal, correction, variant = models
     assert variant.name == "attention"

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jaxrecal._likelihood.prior import standard_deviation
 from pyvbmc.priors import SplineTrapezoidal
 from scipy import integrate, stats
 
 import jaxrecal as jr
+from _inference.prior import standard_deviation
 from benchmarks import recal_baseline as baseline
 from benchmarks.recal_baseline import PARAMS
 

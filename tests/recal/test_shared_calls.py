@@ -6,40 +6,42 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 SCRIPT = """
 import json
 import jax
 import jaxrecal as jr
-from _multisensory import lanes
-from jaxrecal._likelihood import batches
+from _inference import calls
 
-model = jr.model("correction-independent")
+model = jr.model("correction-independent").paper()
 design = jr.Design([-200, 0, 200], range(-400, 401, 100), repeats=10)
 study = jr.read_trials(jr.simulate(model, jr.draw_parameters(model, 6, design), design))
 batch = jr.draw_parameters(model, 150, design)
+stacked, company = calls._stacked, {}
 
-def results(**options):
-    fits = jr.compare(study, model, progress=False, **options).evidence
-    simulated = jr.log_likelihood(model, batch, study["1"], engine="monte-carlo", runs=50)
-    return [fits["log_evidence"].tolist(), simulated.tolist()]
-
-found = {"plain": results()}
-merged, company = lanes._merged, {}
-
-def watched(kernel, static, calls):
+def watched(kernel, static, lanes):
     device = getattr(jax.default_device.value, "id", "")
-    company[device] = max(company.get(device, 0), len({id(call[0]) for call in calls}))
-    return merged(kernel, static, calls)
+    company[device] = max(company.get(device, 0), len({id(lane[0]) for lane in lanes}))
+    return stacked(kernel, static, lanes)
 
-batches.accelerated, lanes._merged = lambda: True, watched
-found["together"] = results(workers=6)
-found["company"] = dict(company)
-found["alone"] = results(workers=1)
+def evidences(people):
+    return jr.compare(people, model, progress=False).evidence["log_evidence"].tolist()
+
+def simulated():
+    return jr.log_likelihood(model, batch, study["1"], engine="monte-carlo", runs=50).tolist()
+
+calls._stacked = watched
+found = {"together": evidences(study), "company": dict(company), "alone": evidences(study["4"])}
+found["plain"] = [jr.fit(model, data, predictions=False).log_evidence for data in study.values()]
+found["simulated"] = [simulated()]
+calls.accelerated = lambda: True
+found["simulated"].append(simulated())
 print(json.dumps(found))
 """
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_participants_share_calls_on_each_device_and_get_their_own_results():
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT],
@@ -51,7 +53,7 @@ def test_participants_share_calls_on_each_device_and_get_their_own_results():
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert found["company"]["0"] > 1 and found["company"]["1"] > 1
-    assert found["together"] == found["alone"]
-    # Other rounding sends the sampler another way, so evidences differ by their errors of 0.015.
-    np.testing.assert_allclose(found["together"][0], found["plain"][0], atol=0.1)
-    np.testing.assert_allclose(found["together"][1], found["plain"][1], atol=0.01)
+    assert found["together"][3:4] == found["alone"]
+    # Other seeds send the sampler another way, so evidences differ by their errors of 0.015.
+    np.testing.assert_allclose(found["together"], found["plain"], atol=0.1)
+    np.testing.assert_allclose(*found["simulated"], atol=0.01)

@@ -2,6 +2,9 @@
 
 import html
 import re
+import shutil
+from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,7 +41,9 @@ def trials():
 @pytest.fixture(scope="module")
 def compared(trials, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study") / "out"
-    return folder, jr.compare(jr.read_trials(trials), [BASE, VARIANT], out=folder, workers=1)
+    return folder, jr.compare(
+        jr.read_trials(trials), [BASE, VARIANT], out=folder, workers=1, paper=True
+    )
 
 
 def test_the_variant_wins_and_its_contrast_holds_the_truth(compared):
@@ -117,17 +122,26 @@ def test_report_needs_only_the_saved_fits(compared):
 
 
 def test_a_fit_does_not_depend_on_what_else_was_asked(trials, compared):
-    alone = jr.compare(jr.read_trials(trials, participants=["=1+1"]), VARIANT, workers=1)
+    alone = jr.compare(
+        jr.read_trials(trials, participants=["=1+1"]), VARIANT, workers=1, paper=True
+    )
     assert alone.fits["=1+1", VARIANT].samples.equals(compared[1].fits["=1+1", VARIANT].samples)
 
 
 @pytest.mark.parametrize(
     ("change", "word"),
-    [({"seed": 1}, "seed"), ({"wide": True}, "prior"), ({"method": "optax"}, "method")],
+    [
+        ({"seed": 1}, "seed"),
+        ({"wide": True}, "prior"),
+        ({"method": "optax"}, "method"),
+        ({"paper": False}, "variation"),
+    ],
 )
 def test_other_settings_are_not_mixed_into_a_folder(change, word, trials, compared):
     with pytest.raises(jr.InputError, match=word):
-        jr.compare(jr.read_trials(trials), [BASE, VARIANT], out=compared[0], **change)
+        jr.compare(
+            jr.read_trials(trials), [BASE, VARIANT], out=compared[0], **{"paper": True} | change
+        )
 
 
 def test_simulate_compare_and_recover_a_users_model_from_the_command(tmp_path):
@@ -148,11 +162,20 @@ mine = jr.Model("mine", lambda m, p: -jnp.clip(m, -80, 80), [rate], noise="indep
     )
     assert (
         run(
-            "simulate", "--out", file, "--model", mine, "--participants", 1, "--design", design
+            "simulate",
+            "--out",
+            file,
+            "--model",
+            mine,
+            "--participants",
+            1,
+            "--design",
+            design,
+            "--paper",
         ).exit_code
         == 0
     )
-    common = ("--models", f"{mine},{BASE}", "--workers", 1)
+    common = ("--models", f"{mine},{BASE}", "--workers", 1, "--paper")
     result = run("compare", file, "--out", tmp_path / "fits", *common)
     assert result.exit_code == 0
     assert "mine has the highest evidence" in result.output
@@ -175,7 +198,9 @@ def test_describe_with_unknown_adapters_and_a_two_answer_task(tmp_path):
     )
     table = jr.simulate("gaussian-bias-shift", truth, design).drop(columns="adapter_soa_ms")
     table.to_csv(tmp_path / "trials.csv", index=False)
-    result = run("describe", tmp_path / "trials.csv", "--out", tmp_path / "out", "--workers", 1)
+    result = run(
+        "describe", tmp_path / "trials.csv", "--out", tmp_path / "out", "--workers", 1, "--paper"
+    )
     assert result.exit_code == 0
     assert "gaussian-bias-shift has the highest evidence" in result.output
     effects = pd.read_csv(tmp_path / "out" / "effects.csv")
@@ -211,3 +236,14 @@ def test_bad_options_end_the_command_before_any_work(options, words, tmp_path):
     assert result.exit_code == 1
     assert words in result.output
     assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_format_1_opens_whole_and_keeps_its_version(tmp_path):
+    saved = Path(__file__).parents[1] / "data" / "folder-format-1"
+    shutil.copytree(saved, tmp_path / "old")
+    assert run("report", tmp_path / "old").exit_code == 0
+    for name in ("evidence.csv", "parameters.csv"):
+        assert (tmp_path / "old" / name).read_text() == (saved / name).read_text()
+    page = (tmp_path / "old" / "report.html").read_text()
+    assert "0.1.0" in page
+    assert metadata.version("multisensory-jax") not in page
