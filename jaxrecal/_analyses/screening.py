@@ -9,11 +9,14 @@ from scipy.special import gammaln
 
 from jaxrecal._data.records import RESPONSES, TASKS, Block, Data
 
-_ONE_KEY_TRIALS = 20
+_ONE_KEY_TRIALS, _ONE_KEY_SHARE = 20, 0.95
 # With fewer trials, an imprecise person cannot be told from one who guesses.
 _GUESSING_TRIALS = 60
-_GUESSING_ODDS = 2.0
-_STRETCHES = (2, 3, 5)
+_GUESSING_ODDS = 5.0
+# Ways to group the sixths of the SOAs: in halves, as ends and middle, and in thirds.
+_GROUPINGS = np.array(
+    [[0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 1, 1, 2, 2]]
+)
 
 
 class LeftOut(NamedTuple):
@@ -24,13 +27,6 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-def _one_key(block: Block) -> bool:
-    """Whether every task of a block of enough trials, at more than one SOA, got one answer."""
-    by_task = [block.counts[block.task == task].sum(0) for task in np.unique(block.task)]
-    alike = all(np.count_nonzero(counts) == 1 for counts in by_task)
-    return alike and block.counts.sum() >= _ONE_KEY_TRIALS and len(np.unique(block.soa)) > 1
-
-
 def _log_evidence(counts: np.ndarray) -> float:
     """Of rows of counts, each with its own flat Dirichlet prior."""
     answers = counts.shape[1]
@@ -39,27 +35,41 @@ def _log_evidence(counts: np.ndarray) -> float:
     )
 
 
-def _guesses(data: Data) -> bool:
-    """Whether the evidence is that answers are the same at all SOAs, and not merely unclear.
+def _dependence(blocks: Sequence[Block]) -> float:
+    """The log Bayes factor that answers differ between stretches of the SOAs.
 
-    The rivals let them differ between 2, 3 or 5 stretches of the SOAs, of like numbers of trials.
+    Against that, the keys are used evenly, or in any shares, at all SOAs alike.
     """
     task, soa, counts = (
-        np.concatenate([getattr(block, name) for block in data.blocks])
+        np.concatenate([getattr(block, name) for block in blocks])
         for name in ("task", "soa", "counts")
     )
-    log_odds = np.zeros(len(_STRETCHES))
+    log_odds = np.zeros(len(_GROUPINGS))
     for code in np.unique(task):
         own = counts[task == code][:, [bool(answer) for answer in RESPONSES[TASKS[code]]]]
         level = np.unique(soa[task == code], return_inverse=True)[1]
         trials = np.bincount(level, own.sum(1))
         rank = ((trials.cumsum() - trials / 2) / trials.sum())[level]
-        for i, stretches in enumerate(_STRETCHES):
-            pooled = np.zeros((stretches, own.shape[1]))
-            np.add.at(pooled, (rank * stretches).astype(int).clip(max=stretches - 1), own)
-            log_odds[i] += _log_evidence(pooled) - _log_evidence(own.sum(0, keepdims=True))
-    depends = np.logaddexp.reduce(log_odds) - np.log(len(log_odds))
-    return data.trials >= _GUESSING_TRIALS and bool(depends < -np.log(_GUESSING_ODDS))
+        even = -own.sum() * np.log(own.shape[1])
+        log_odds -= np.logaddexp(even, _log_evidence(own.sum(0, keepdims=True))) - np.log(2)
+        for i, grouping in enumerate(_GROUPINGS):
+            pooled = np.zeros((3, own.shape[1]))
+            np.add.at(pooled, grouping.take((6 * rank).astype(int), mode="clip"), own)
+            log_odds[i] += _log_evidence(pooled)
+    return float(np.logaddexp.reduce(log_odds) - np.log(len(log_odds)))
+
+
+def _one_key(block: Block) -> bool:
+    """Whether one answer makes up nearly all of a block, and the SOA does not explain the rest."""
+    trials = block.counts.sum()
+    alike = sum(block.counts[block.task == task].sum(0).max() for task in np.unique(block.task))
+    enough = trials >= _ONE_KEY_TRIALS and np.ptp(block.soa) > 0
+    return bool(enough and alike >= _ONE_KEY_SHARE * trials and _dependence([block]) < 0)
+
+
+def _guesses(data: Data) -> bool:
+    """Whether the evidence is that answers do not follow the SOA, and not merely unclear."""
+    return data.trials >= _GUESSING_TRIALS and _dependence(data.blocks) < -np.log(_GUESSING_ODDS)
 
 
 def screen(people: Sequence[Data]) -> tuple[list[Data], list[LeftOut]]:

@@ -17,11 +17,13 @@ from jaxrecal._likelihood.engines import Engine
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.outline import centre_and_width, spans_of
+from jaxrecal._observer.variation import State
 
 _BINS = 16
 _REWEIGHTED = 1024  # draws
 _FEWEST_EFFECTIVE = 100
-_REPLICATES = 512
+_REPLICATES = 400
+_MOVES = 4
 
 
 def _deviance(cells: FlatCells, expected: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -68,36 +70,50 @@ def _without(laid: Layout, session: str) -> Layout:
     return layout(laid.model, replace(laid.data, blocks=tuple(blocks)))
 
 
+def _outlines(laid: Layout, cells: FlatCells, shares: np.ndarray) -> np.ndarray:
+    """The centre and width of each curve, as (2, draw, block). Blocks with no cells have ones."""
+    found = np.ones((2, len(shares), len(laid.data.blocks)))
+    for i in np.unique(cells.block):
+        block = laid.data.blocks[i]
+        spans, task = spans_of(block.task, block.soa, block.counts.sum(1))
+        own, simultaneity = shares[:, cells.block == i].T, task == "simultaneity"
+        found[..., i] = centre_and_width(own, spans[:, None], block.soa[:, None], simultaneity)
+        found[0, :, i] += 0 if simultaneity else np.average(block.soa, weights=spans + 1e-9)
+    return found
+
+
+def _shape_deviance(forward: Forward, cells: FlatCells, counts: np.ndarray) -> Steps[np.ndarray]:
+    """The deviance from the model's curve, once it is moved to each block's centre and width."""
+    trials, laid = counts[0].sum(1)[:, None], forward.layout
+    seen = _outlines(laid, cells, counts / np.maximum(trials, 1))
+    usual = replace(
+        forward, test={k: np.median(x, 0, keepdims=True) for k, x in forward.test.items()}
+    )
+    state = State(*np.zeros((3, *seen[0].shape)))
+    for _ in range(_MOVES):
+        chances = yield from usual.probabilities(cells, state)
+        centre, width = _outlines(laid, cells, chances)
+        wider = state.log_window + np.log(seen[1] / width)
+        state = State(state.offset + centre - seen[0], wider.clip(-4, 4), state.log_noise)
+    return _deviance(cells, chances * trials)(counts)
+
+
 def _statistics(forward: Forward, session: str, rng: np.random.Generator) -> Steps[list[Any]]:
     """Rows of a measure, a post-test and its values: in the real session, then in replicates."""
-    blocks = forward.layout.data.blocks
-    posts = [i for i, b in enumerate(blocks) if b.session == session and b.phase == "post"]
-    baselines = {i: baselines_of(blocks, blocks[i]) for i in posts}
-    used = sorted(
-        {i for i, b in enumerate(blocks) if b.session == session}.union(*baselines.values())
-    )
-    cells, real = FlatCells.of(forward.layout, used), np.vstack([blocks[i].counts for i in used])
-    trials = real.sum(1)
+    laid, blocks = forward.layout, forward.layout.data.blocks
+    own = [i for i, block in enumerate(blocks) if block.session == session]
+    baselines = {i: baselines_of(blocks, blocks[i]) for i in own if blocks[i].phase == "post"}
+    used = sorted(set(own).union(*baselines.values()))
+    cells, real = FlatCells.of(laid, used), np.vstack([blocks[i].counts for i in used])
     chances = yield from forward.probabilities(cells, forward.states(rng))
-    counts = np.concatenate([real[None], draw_counts(rng, trials, chances)])
-    outlines = {}
-    for i in used:
-        own, soa = cells.block == i, blocks[i].soa
-        spans, task = spans_of(blocks[i].task, soa, trials[own])
-        shares = (counts[:, own] / np.maximum(trials[own, None], 1)).T
-        centre, width = centre_and_width(
-            shares, spans[:, None], soa[:, None], task == "simultaneity"
-        )
-        middle = 0 if task == "simultaneity" else np.average(soa, weights=spans + 1e-9)
-        outlines[i] = np.stack([centre + middle, width * (np.nan if task == "order" else 1)])
-    found = []
-    for i in filter(baselines.get, posts):
-        effect, window = outlines[i] - np.mean([outlines[pre] for pre in baselines[i]], axis=0)
-        found += [("effect", i, effect), *[("window", i, window)] * bool(np.isfinite(window[0]))]
-    own = np.isin(cells.block, [i for i in used if blocks[i].session == session])
-    within = FlatCells(cells.block[own], cells.task[own], cells.soa[own])
-    deviance = _deviance(within, (chances.mean(0) * trials[:, None])[None, own])
-    return [*found, ("deviance", posts[0], deviance(counts[:, own]))]
+    counts = np.concatenate([real[None], draw_counts(rng, real.sum(1), chances)])
+    outlines, found = _outlines(laid, cells, counts / np.maximum(real.sum(1)[:, None], 1)), []
+    for i in filter(baselines.get, baselines):
+        effect, window = outlines[..., i] - outlines[..., baselines[i]].mean(-1)
+        found += [("effect", i, effect), *[("window", i, window)] * bool(window.any())]
+    within = counts[:, np.isin(cells.block, own)]
+    deviance = yield from _shape_deviance(forward, FlatCells.of(laid, own), within)
+    return [*found, ("deviance", next(iter(baselines)), deviance)]
 
 
 def held_out(

@@ -45,7 +45,7 @@ def _blur(shares: Any, spans: Any) -> Any:
 
 
 class Outline(NamedTuple):
-    """Those three for each observed block, with their rough precisions.
+    """The centre, log width and log blur of each observed block, with their rough precisions.
 
     `repeated` is `spans` in the cells that have trials enough to show the blur.
     """
@@ -86,7 +86,7 @@ class Outline(NamedTuple):
             spans,
             repeated,
             simultaneity,
-            np.stack([centre, width, blur]),
+            np.stack([centre, np.log(width), np.log(blur)]),
             np.stack(precisions),
         )
         return cls(*arrays)
@@ -96,5 +96,5 @@ class Outline(NamedTuple):
         centre, width = centre_and_width(chances, self.spans, soa, self.simultaneity > 0)
         blur = _blur(chances, self.repeated)
         return State(
-            centre - self.seen[0], jnp.log(self.seen[1] / width), jnp.log(self.seen[2] / blur)
+            centre - self.seen[0], self.seen[1] - jnp.log(width), self.seen[2] - jnp.log(blur)
         )

@@ -82,7 +82,13 @@ def test_a_block_on_one_key_is_named_and_left_out():
     description = jr.describe(study, noise="gaussian", workers=1)
     assert description.left_out["participant"].tolist() == ["p3"]
     assert description.dropped == []
-    assert description.effects["effect_ms"].mean() == pytest.approx(30, abs=15)
+    assert description.effects["participant"].tolist() == ["p1", "p2"]
+    for row in description.effects.itertuples():
+        # The area under "auditory first" moves with the PSS. SOAs are 100 ms apart.
+        before, after = (
+            b.counts[:, 0] @ (100 / b.counts.sum(1)) for b in study[row.participant].blocks
+        )
+        assert row.lower < after - before < row.upper
     assert "of participant p3" in description_finding(description)[-1]
 
 

@@ -12,7 +12,7 @@ from _inference.prior import standard_deviation
 from benchmarks import recal_baseline as baseline
 from benchmarks.recal_baseline import PARAMS
 
-CAUSAL = jr.model("causal-specific")
+CAUSAL = jr.model("causal-specific").paper()
 
 
 def prior_draws(model, count, seed=0):

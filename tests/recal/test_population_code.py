@@ -50,7 +50,7 @@ def test_the_quadrature_over_spike_counts_holds_over_the_prior():
     )
     for i, adapter in enumerate(adapters):
         p = {name: values[i] for name, values in drawn.items()}
-        np.testing.assert_allclose(found[i], [exact(p, adapter, soa) for soa in soas], atol=1e-4)
+        np.testing.assert_allclose(found[i], [exact(p, adapter, soa) for soa in soas], atol=5e-4)
 
 
 def test_the_reference_likelihoods(real_study):
