@@ -21,7 +21,7 @@ import numpy as np
 from _multisensory.device import accelerated, piece_size
 from _multisensory.threads import thread_map
 
-LANES = 16
+LANES = 20
 _FITS_AT_A_TIME = 128
 
 T = TypeVar("T")

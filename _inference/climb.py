@@ -70,8 +70,9 @@ def climb(
     iterations: int,
     directions: Callable[[int, int], Direction] = Bfgs,
     aligned: bool = False,
+    patience: int = 3,
 ) -> Steps[Summits]:
-    """Maximise from each start, until three steps running gain less than `tolerance`.
+    """Maximise from each start, until `patience` steps running gain less than `tolerance`.
 
     If `aligned`, every call holds equally many points of each start, in the starts' order.
     Otherwise a start that has stopped is left out.
@@ -81,7 +82,7 @@ def climb(
     direction = directions(count, size)
     stalls, forget = np.zeros(count, int), np.zeros(count, bool)
     for _ in range(iterations):
-        live, slope = np.flatnonzero((stalls < 3) | aligned), np.zeros_like(points)
+        live, slope = np.flatnonzero((stalls < patience) | aligned), np.zeros_like(points)
         slope[live] = np.nan_to_num((yield from gradients(points[live])), posinf=0, neginf=0)
         step = np.nan_to_num(direction(points, slope, forget), posinf=0, neginf=0)
         step /= np.maximum(abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1)
@@ -93,12 +94,12 @@ def climb(
         found[live] = np.fmax(tried, -np.inf).reshape(len(live), -1)
         rung = (np.arange(count), found.argmax(1))
         better = found[rung] > best
-        stalls = np.where(found[rung] > best + tolerance, 0, np.minimum(stalls + 1, 3))
+        stalls = np.where(found[rung] > best + tolerance, 0, np.minimum(stalls + 1, patience))
         points[better], best[better] = trials[rung][better], found[rung][better]
         forget = ~better
-        if (stalls == 3).all():
+        if (stalls == patience).all():
             break
-    return Summits(points, best, stalls == 3)
+    return Summits(points, best, stalls == patience)
 
 
 def difference_gradients(values: Batched, step: float) -> Batched:

@@ -61,7 +61,7 @@ class Mixture:
         pull = owned * (nu + size) / (nu + distance)
         pull /= pull.sum(1, keepdims=True)
         centres = pull @ z
-        spread = np.stack([(z - c).T * w @ (z - c) for c, w in zip(centres, pull, strict=True)])
+        spread = np.stack([z.T * w @ z for w in pull]) - centres[:, None] * centres[:, :, None]
         trust = (informed / (informed + 2 * size))[:, None, None]
         return type(self)(
             shares[alive], centres, trust * spread + (1 - trust) * self.scatters[alive]

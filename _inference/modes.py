@@ -42,7 +42,12 @@ def find_modes(target: Posterior, rng: np.random.Generator, starts: int = 7) -> 
 
         first = np.linalg.solve(basis, points.T).T
         found = yield from climb(
-            values, difference_gradients(values, 0.01), first, tolerance=0.1, iterations=iterations
+            values,
+            difference_gradients(values, 0.01),
+            first,
+            tolerance=0.1,
+            iterations=iterations,
+            patience=2,
         )
         return found._replace(points=found.points @ basis.T)
 

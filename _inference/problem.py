@@ -55,7 +55,7 @@ def _evaluate(likelihood: Likelihood, *arguments: Any) -> Array:
 
 
 as_one_program = jax.jit(_evaluate, static_argnums=0)
-"""`likelihood(data, x, noise)` with the least overhead, for a single row."""
+"""`likelihood(data, x, noise)` with the least overhead, and no compiled code shared."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,9 @@ class Problem:
 
     def log_likelihood(self, x: Rows, seeds: Any = 0, dtype: Any = float) -> Steps[np.ndarray]:
         """The log likelihood of each row, computed in `dtype`."""
-        found = yield self.ask(_evaluate, x, seeds=seeds, dtype=dtype)
+        found = yield self.ask(
+            as_one_program if dtype is float else _evaluate, x, seeds=seeds, dtype=dtype
+        )
         return found.astype(float) + self.constant
 
     def log_likelihood_at(self, x: Float[np.ndarray, " parameter"], seed: int = 0) -> np.float64:

@@ -44,7 +44,11 @@ class Summary(NamedTuple):
 
     def __call__(self, draws: np.ndarray, name: str, prefix: str = "") -> dict[str, np.ndarray]:
         draws = draws.reshape(len(draws), -1)
-        lower, upper = np.quantile(draws, [(1 - self.level) / 2, (1 + self.level) / 2], axis=0)
+        # NumPy sorts a contiguous axis with vector instructions, and partitions it without.
+        ordered = np.sort(np.ascontiguousarray(draws.T))
+        places = np.array([1 - self.level, 1 + self.level]) / 2 * (len(draws) - 1)
+        left, right = (ordered[:, end(places).astype(int)] for end in (np.floor, np.ceil))
+        lower, upper = (left + (right - left) * (places % 1)).T
         centre = draws[0] if self.point else draws.mean(0)
         found = {name: centre, f"{prefix}lower": lower, f"{prefix}upper": upper}
         return {key: column.astype(float) for key, column in found.items()}

@@ -185,6 +185,6 @@ def fit_by_sampling(
                 continue
             raise
         evaluations += guide.evaluations + target.evaluations
-        if results[-1].log_evidence_se < 2 * target_se:
+        if not results[-1].failure and results[-1].log_evidence_se < 2 * target_se:
             break
     return replace(min(results, key=lambda result: result.log_evidence_se), evaluations=evaluations)

@@ -5,12 +5,14 @@ The fits run on the CPU, stacked as on a card with 16 GB.
 
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 
 import jaxrecal as jr
 from _inference import calls
+from _multisensory import device
 from benchmarks.recal_study import study_file
 from jaxrecal._analyses.fits import fit_jobs, together
 from jaxrecal._fitting.fit import Settings
@@ -28,24 +30,19 @@ def main(study):
             lanes += len(task.results) - before
             ends = np.minimum([before, len(task.results)], len(task.ask.rows) / task.ask.piece)
             rows += ends[1] - ends[0]
-        made.append((alike[0].ask.kernel.__name__, lanes, rows))
+        made.append((lanes, rows))
 
-    def piece_size(bytes_per_item, cpu_bytes):
-        return max(1, 10**9 // (calls.LANES * bytes_per_item))
-
+    card = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 16 * 10**9})
     with (
         patch.object(calls, "_fill_a_call", counted),
-        patch.object(calls, "piece_size", piece_size),
+        patch.object(device, "devices", lambda: [card]),
     ):
         models = [jr.model(name).paper() for name in PAPER_MODELS]
         outcomes = list(together(fit_jobs(list(study.values()), models, Settings(), 0)))
     assert [outcome.result.status for outcome in outcomes] == ["ok"] * 54
-    lanes, rows = np.mean([counts for _, *counts in made], axis=0) / calls.LANES
+    lanes, rows = np.mean(made, axis=0) / calls.LANES
     print(f"{len(made)} calls (target 400), with {lanes:.0%} of their lanes in use (target 70%)")
     print(f"{rows:.0%} of their rows are not padding")
-    import pandas as pd
-
-    print(pd.DataFrame(made).groupby(0).agg(["size", "mean"]))
 
 
 if __name__ == "__main__":

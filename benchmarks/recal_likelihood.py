@@ -46,7 +46,7 @@ def numba_likelihood(data):
 
 
 def main():
-    model = jr.model("causal-specific")
+    model = jr.model("causal-specific").paper()
     data = jr.read_trials(jr.simulate(model, PARAMS))["1"]
     batch = {
         k: np.asarray(v, float) for k, v in model.sample_prior(jax.random.key(0), 8192).items()

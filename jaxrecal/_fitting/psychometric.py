@@ -50,7 +50,7 @@ def measures(forward: Forward) -> Steps[Measures]:
     curve = laid.model.observer.curve
     values = {name: test[name] for name in (*curve.names, "guess")}
     values["task"] = np.where(order_only, order, TASKS.index("ternary"))
-    low, middle, high = (yield from elementwise(_quartiles, curve, values, 4096)).astype(float)
+    low, middle, high = (yield from elementwise(_quartiles, curve, values)).astype(float)
     window = (test["hi"] - test["lo"] + abs(test["push"])).astype(float)
     pss = np.where(order_only, middle, middle - window / 2)
     return Measures(pss, (high - low) / 2, np.where(order_only & by_block, np.nan, window))

@@ -9,19 +9,18 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from _inference.calls import Ask, Steps
+from _inference.calls import Ask, Steps, rows_per_piece
 from _inference.problem import in_precision
+from _multisensory.device import accelerated
 from jaxrecal._likelihood.coordinates import place
 from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.evaluate import ShiftDistribution
 from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, batch_assign, batch_shifts
 from jaxrecal._likelihood.layout import Layout
-from jaxrecal._likelihood.packed import Exposures, Stacked, padded
+from jaxrecal._likelihood.packed import Exposures, Stacked, bucket, padded
 from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Curve, Given, as_columns
 from jaxrecal._observer.variation import VARIATION, State, spread
-
-_CELLS_PER_CALL = 2**15
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def _effect(observer: Observer, values: Stacked) -> Array:
 
 
 def elementwise(
-    kernel: Any, static: Any, values: dict[str, np.ndarray], piece: int = _CELLS_PER_CALL
+    kernel: Any, static: Any, values: dict[str, np.ndarray], piece: int = 4096
 ) -> Steps[Any]:
     """`kernel(static, Stacked)` over arrays that broadcast to one shape, in float32."""
     shape = np.broadcast_shapes(*(value.shape for value in values.values()))
@@ -138,10 +137,11 @@ class Forward:
         return result
 
     def _shifts(self, blocks: Any, adapters: Any, trials: Any) -> Steps[ShiftDistribution]:
-        """The exposures go in lots of the participant's own number, which the fit has compiled."""
+        """On a CPU, exposures go in lots of the participant's own number, as the fit compiled."""
         laid, draws = self.layout, len(self.rows)
         own, piece = laid.packed.exposures, laid.problem(self.engine).piece
-        size, height = len(own.set), draws + -draws % piece
+        size = bucket(len(blocks), len(own.set)) if accelerated() else len(own.set)
+        height = draws + -draws % piece
         columns = (
             own.set[laid.exposure_rows[blocks]],
             1.0 * np.asarray(adapters),
@@ -173,7 +173,7 @@ class Forward:
             for k, i in zip(wiring.names, wiring.in_tests[:, sets[blocks]], strict=True)
         }
         values |= {"adapter_soa": np.asarray(adapters), "exposed": np.asarray(trials) > 0}
-        return (yield from elementwise(_effect, laid.model.observer, values, 4096))
+        return (yield from elementwise(_effect, laid.model.observer, values))
 
     def states(self, rng: np.random.Generator | None = None, shift: Any = None) -> State:
         """Each draw's blocks in a new run of the experiment, or without `rng` at their mean.
@@ -201,7 +201,8 @@ class Forward:
         by_block = {name: self.test[name] for name in names} | state._asdict()
         values = {name: value[:, cells.block] for name, value in by_block.items()}
         values |= {"soa": cells.soa, "task": cells.task}
-        found = yield from elementwise(_probabilities, curve, values, _CELLS_PER_CALL >> 3 * given)
+        piece = rows_per_piece(64 if given else 8, most=2**17)
+        found = yield from elementwise(_probabilities, curve, values, piece)
         return np.maximum(np.stack(found, axis=-1), 0)
 
 

@@ -104,7 +104,7 @@ class Layout:
                 piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
                 noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
                 coordinates=BoundCoordinates.of(self.model, packed, self.prior),
-                accuracy=0.05 if observer.varies or self.model.per_session == "all" else 0.03,
+                accuracy=0.07 if observer.varies or self.model.per_session == "all" else 0.03,
             )
         return self._problems[engine]
 

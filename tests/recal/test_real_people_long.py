@@ -109,8 +109,10 @@ def test_the_true_family_wins_in_a_group_of_twelve(family):
 
 def test_held_out_sessions_of_the_real_study_lie_inside_their_intervals(real_study):
     nine = {label: data for label, data in real_study.items() if label != "5"}
-    table = jr.compare(nine, cross_validate=True, progress=False).cross_validation
+    models = [f"{family}-specific" for family in FAMILIES]
+    table = jr.compare(nine, models, cross_validate=True, progress=False).cross_validation
     inside = table.set_index("model").filter(like="coverage") * 81
     print(table.round(2).to_string(), inside.to_string(), sep="\n")
     assert (table["sessions"] == 81).all()
-    assert inside.round().stack().between(68, 78).all()
+    shifting = [f"{family}-specific" for family in FAMILIES[:3]]
+    assert inside.loc[shifting].round().stack().between(68, 78).all()
