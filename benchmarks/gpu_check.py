@@ -1,6 +1,7 @@
 """The reference checks and the headline benchmarks on this machine's device, as one table.
 
-It is meant for a GPU, where it should end within 10 minutes. Each part has a time limit, and runs
+It is meant for a GPU, where it should end within 12 minutes, with status 1 if a part failed.
+Each part has a time limit, and runs
 in a process of its own, since a JAX process holds most of a card's memory.
 """
 
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -21,7 +23,12 @@ from benchmarks.recal_baseline import PARAMS
 from benchmarks.recal_study import study_file
 from benchmarks.timing import best_seconds
 
+FAILED = "FAILED: "
 CHECKS = {
+    "inference/test_toy.py": "sampling_finds or fits_share",
+    "recal/test_variation.py": "sparse_designs or no_variation",
+    "recal/test_population_code.py": "reference_probabilities",
+    "recal/test_backend.py": "simulator_matches",
     "recal/test_likelihood.py": "reference_log or authors or reference_shifts or plain_numpy",
     "recal/test_fitting.py": "causal_evidence",
     "fusion/test_forward.py": "leaps_shorten",
@@ -33,12 +40,11 @@ def monte_carlo():
     """Milliseconds per parameter set in a batch."""
     data = jr.read_trials(jr.simulate("causal-specific", PARAMS))["1"]
     batch = PARAMS | {"bias": np.linspace(-40, 0, 1024)}
-    return (
-        best_seconds(
-            lambda: jr.log_likelihood("causal-specific", batch, data, engine="monte-carlo"), least=1
-        )
-        / 1.024
+    simulated = partial(jr.log_likelihood, "causal-specific", batch, data, engine="monte-carlo")
+    np.testing.assert_allclose(
+        simulated(), jr.log_likelihood("causal-specific", batch, data), atol=1
     )
+    return best_seconds(simulated, least=1) / 1.024
 
 
 def fits():
@@ -46,7 +52,13 @@ def fits():
     with tempfile.TemporaryDirectory() as folder:
         file, excluded = study_file(Path(folder))
         study = jr.read_trials(file, exclude=excluded or None)
-    return best_seconds(lambda: jr.compare(study, progress=False), budget=0, least=1)
+
+    def compare():
+        comparison = jr.compare(study, paper=True, progress=False)
+        assert len(comparison.kept) >= 7, comparison.problems
+        assert comparison.best.startswith("causal"), comparison.ranking
+
+    return best_seconds(compare, budget=0, least=1)
 
 
 def networks():
@@ -74,8 +86,8 @@ def last_line(limit, *arguments, **variables):
             check=False,
         )
     except subprocess.TimeoutExpired:
-        return f"not finished in {limit} s"
-    return ("FAILED: " if done.returncode else "") + (
+        return f"{FAILED}not finished in {limit} s"
+    return (FAILED if done.returncode else "") + (
         done.stdout.strip() or done.stderr.strip()
     ).rpartition("\n")[2]
 
@@ -91,15 +103,18 @@ def main():
     )
     rows = [
         ("device", "", 15, (this, "name"), {}),
-        ("reference checks", "pass", 120, tests, {}),
+        ("reference checks", "pass", 240, tests, {}),
         ("monte-carlo, ms per set, CPU", "", 25, (this, "monte_carlo"), {"JAX_PLATFORMS": "cpu"}),
         ("monte-carlo, ms per set, device", "CPU / 100", 25, (this, "monte_carlo"), {}),
         ("54 fits, warm, s", "15", 100, (this, "fits"), {}),
         ("50 networks, s", "300", 310, (this, "networks"), {}),
     ]
     print(f"{'check':34} {'target':10} result")
+    results = []
     for label, target, limit, arguments, variables in rows:
-        print(f"{label:34} {target:10} {last_line(limit, *arguments, **variables)}", flush=True)
+        results.append(last_line(limit, *arguments, **variables))
+        print(f"{label:34} {target:10} {results[-1]}", flush=True)
+    sys.exit(any(result.startswith(FAILED) for result in results))
 
 
 if __name__ == "__main__":

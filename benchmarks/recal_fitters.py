@@ -10,7 +10,7 @@ from benchmarks.recal_study import study_file
 
 def timed(model, data, method, **options):
     start = time.perf_counter()
-    fit = jr.fit(model, data, method=method, predictions=False, **options)
+    fit = jr.fit(jr.model(model).paper(), data, method=method, predictions=False, **options)
     return fit, time.perf_counter() - start
 
 

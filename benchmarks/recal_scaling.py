@@ -26,6 +26,7 @@ def designs():
             "causal-specific", PARAMS, data, engine="monte-carlo"
         ),
         "fit": lambda data: jr.fit("causal-specific", data),
+        "published fit": lambda data: jr.fit(jr.model("causal-specific").paper(), data),
     }
     usual = None
     for label, design in DESIGNS.items():
@@ -44,9 +45,11 @@ def participants(folder):
     found = []
     for count in (9, 90):
         file = folder / f"{count}.csv"
-        params = jr.draw_parameters("causal-specific", count)
+        params = jr.draw_parameters(jr.model("causal-specific").paper(), count)
         jr.simulate("causal-specific", params).to_csv(file, index=False)
-        found.append(run_command("jaxrecal", "compare", file, "--out", folder / str(count)))
+        found.append(
+            run_command("jaxrecal", "compare", file, "--paper", "--out", folder / str(count))
+        )
         print(f"{count} participants: {found[-1].seconds:.0f} s, {found[-1].gigabytes:.2f} GB")
     print("90 against 9: {:.1f}x the time, {:.2f}x the memory".format(*np.divide(*found[::-1])))
 

@@ -11,7 +11,7 @@ import jaxrecal as jr
 from benchmarks import recal_baseline as baseline
 from benchmarks.timing import best_seconds, run_command
 
-ROUNDS = 3  # One and two workers take turns, and the best time of each counts.
+ROUNDS = 2  # One and two workers take turns, and the best time of each counts.
 
 
 def study_file(folder):
@@ -19,7 +19,7 @@ def study_file(folder):
     real = Path(os.environ.get("JAXRECAL_TEST_DATA", ""), "li2025_trials.csv")
     if real.exists():
         return real, ["5"]
-    params = jr.draw_parameters("causal-specific", 9)
+    params = jr.draw_parameters(jr.model("causal-specific").paper(), 9)
     jr.simulate("causal-specific", params).to_csv(folder / "trials.csv", index=False)
     return folder / "trials.csv", []
 
@@ -37,26 +37,32 @@ def main(folder):
         return run_command("jaxrecal", command, *source, *options, cache=cache, cores=cores)
 
     def alone():
-        return run("compare", "--workers=1", cores=1)
+        return run("compare", "--paper", "--workers=1", cores=1)
 
     def show(label, usage):
         print(
-            f"{label:32} {usage.seconds:5.1f} s = {usage.seconds / base:3.0f} evaluations, "
+            f"{label:38} {usage.seconds:5.1f} s = {usage.seconds / base:3.0f} evaluations, "
             f"{usage.gigabytes:.2f} GB"
         )
 
-    print("Targets: compare, cold, 150 evaluations and 2 GB; describe 60 s")
+    print("Targets, cold: compare 150 evaluations and 2 GB, or 50 with --paper; describe 60 s")
+    show("compare, cold", run("compare"))
     rounds = [
-        (run("compare", "--workers=2", cache=folder / f"cache-{i}"), alone()) for i in range(ROUNDS)
+        (run("compare", "--paper", "--workers=2", cache=folder / f"cache-{i}"), alone())
+        for i in range(ROUNDS)
     ]
     two, one = map(min, zip(*rounds, strict=True))
-    show("compare, cold", two)
-    show("compare, compilation cached", run("compare", "--workers=2", cache=folder / "cache-0"))
-    show("compare, cold, on one core", one)
+    show("compare --paper, cold", two)
+    show(
+        "compare --paper, compilation cached",
+        run("compare", "--paper", "--workers=2", cache=folder / "cache-0"),
+    )
+    show("compare --paper, cold, on one core", one)
     each = ", ".join(f"{b.seconds / a.seconds:.2f}x" for a, b in rounds)
     print(f"Two workers against one: {one.seconds / two.seconds:.2f}x ({each}; target 1.7x)")
     show("describe, cold", run("describe"))
-    show("describe by optax, cold", run("describe", "--method=optax"))
+    show("describe --paper, cold", run("describe", "--paper"))
+    show("describe --paper by optax, cold", run("describe", "--paper", "--method=optax"))
 
 
 if __name__ == "__main__":

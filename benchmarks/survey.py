@@ -32,11 +32,12 @@ LARGE = jr.Design(
 MODELS = [
     *(
         f"{family}-{form}"
-        for family in ("causal", "contingent", "correction")
+        for family in ("causal", "contingent", "correction", "widening", "unchanged")
         for form in ("specific", "independent")
     ),
     "causal-update",
     "contingent-mirrored",
+    "population-code",
     *(
         f"{noise}-{change}-shift"
         for noise in ("exponential", "gaussian")
@@ -58,7 +59,7 @@ def models(folder):
 
 
 def recal(folder):
-    model, key = jr.model("causal-independent"), jax.random.key(0)
+    model, key = jr.model("causal-independent").paper(), jax.random.key(0)
     for size, design in (("small", SMALL), ("large", LARGE)):
         p, data = participant(model, design)
         table, batch = jr.to_table(data), p | {"bias": np.linspace(-40, 40, 2000)}

@@ -7,7 +7,7 @@ from pathlib import Path
 import jaxfusion
 import jaxrecal
 
-PACKAGES = ("jaxrecal", "jaxfusion", "_multisensory")
+PACKAGES = ("jaxrecal", "jaxfusion", "_inference", "_multisensory")
 
 
 def signature(name, value):
