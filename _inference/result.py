@@ -15,6 +15,7 @@ from _multisensory.files import load_arrays, save_arrays
 from _multisensory.versions import current_versions
 
 PLAINLY = 4.0  # standard deviations
+PRIOR_COLUMNS = ("prior_lower", "plausible_lower", "plausible_upper", "prior_upper")
 _SENTENCES = {
     "lower": "{names} presses on its lower bound",
     "upper": "{names} presses on its upper bound",
@@ -115,7 +116,6 @@ class Result:
         sd = estimate.samples.std(0)
         cautions = _cautions(prior, table["estimate"], sd, known_open)
         notes = {name: _NOTES[caution.kind] for caution in cautions for name in caution.names}
-        bounds = ("prior_lower", "plausible_lower", "plausible_upper", "prior_upper")
         result = cls(
             status="ok",
             level=level,
@@ -127,7 +127,7 @@ class Result:
             parameters=pd.DataFrame(
                 {"parameter": prior.names, **table, "sd": sd}
                 | {"note": [notes.get(name, "") for name in prior.names], "unit": units}
-                | dict(zip(bounds, prior.bounds.T, strict=True))
+                | dict(zip(PRIOR_COLUMNS, prior.bounds.T, strict=True))
             ),
             samples=pd.DataFrame(estimate.samples, columns=list(prior.names)),
             **others,

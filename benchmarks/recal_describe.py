@@ -52,19 +52,15 @@ def main():
 
     slow = seconds(by_psignifit) / CURVES
     fast = best_seconds(lambda: ours.append(jr.describe(study, progress=False, workers=1))) / CURVES
-    print(
-        f"psignifit {slow * 1e3:.0f} ms, describe {fast * 1e3:.0f} ms: {slow / fast:.1f}x (target 10x)"
-    )
+    print(f"psignifit {slow * 1e3:.0f} ms, describe {fast * 1e3:.0f} ms")
+    print(f"{slow / fast:.1f}x (target 10x)")
     table = ours[0].psychometric
     for name, (best, low, high) in zip(
         ("pss", "jnd"), np.transpose(theirs, (1, 2, 0)), strict=True
     ):
         inside = table[f"{name}_ms"].between(low, high)
         inside &= (table[f"{name}_lower"] <= best) & (table[f"{name}_upper"] >= best)
-        gap = abs(table[f"{name}_ms"] - best).max()
-        print(
-            f"{name}: each is inside the other's interval for {inside.sum()} of {CURVES}; {gap:.1f} ms apart at most"
-        )
+        print(f"{name}: each is inside the other's interval for {inside.sum()} of {CURVES}")
 
 
 if __name__ == "__main__":

@@ -109,9 +109,9 @@ class Comparison(Fits):
 
     @cached_property
     def group_differences(self) -> pd.DataFrame:
-        """Differences between groups in each parameter's mean estimate, with a Welch interval."""
-        own = self.gather(lambda fit: fit.parameters, self.models, self.kept)
-        return contrasts.between_groups(own, self.level)
+        """Differences between groups in each parameter's typical value, with their intervals."""
+        each = ([self.fits[label, model] for label in self.kept] for model in self.models)
+        return pd.concat(map(contrasts.between_groups, each), ignore_index=True)
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

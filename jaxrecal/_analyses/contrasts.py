@@ -1,12 +1,14 @@
 """Differences between conditions, within participants, and between groups."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from _inference.result import Summary
+from _inference.groups import typical_values
+from _inference.result import PRIOR_COLUMNS, Summary
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.parameters import labelled, name_of
 
@@ -30,30 +32,42 @@ def between_conditions(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _interval(
-    centre: pd.Series, se: pd.Series, freedom: pd.Series, level: float
-) -> dict[str, pd.Series]:
-    reach = se * stdtrit(freedom, (1 + level) / 2)
-    return {"difference": centre, "lower": centre - reach, "upper": centre + reach}
-
-
 def mean_over_participants(contrasts: pd.DataFrame, level: float) -> pd.DataFrame:
     """The mean of participants' contrasts, with a t interval."""
     if contrasts.empty:
         return contrasts
     own = contrasts.groupby(["model", "parameter", "condition", "versus"], sort=False)["difference"]
-    found = _interval(own.mean(), own.sem(), own.count() - 1, level)
+    centre, reach = own.mean(), own.sem() * stdtrit(own.count() - 1, (1 + level) / 2)
+    found = {"difference": centre, "lower": centre - reach, "upper": centre + reach}
     return pd.DataFrame(found | {"participants": own.count()}).reset_index()
 
 
-def between_groups(parameters: pd.DataFrame, level: float) -> pd.DataFrame:
-    """`group` minus `versus` in the mean of participants' estimates, with Welch's interval."""
-    parts = []
-    groups = [] if parameters.empty else list(parameters.groupby("group"))
-    for (versus, first), (group, second) in combinations(groups, 2):
-        a, b = (t.groupby(["model", "parameter"], sort=False)["estimate"] for t in (first, second))
-        var_a, var_b = a.sem() ** 2, b.sem() ** 2
-        freedom = (var_a + var_b) ** 2 / (var_a**2 / (a.count() - 1) + var_b**2 / (b.count() - 1))
-        found = _interval(b.mean() - a.mean(), (var_a + var_b) ** 0.5, freedom, level)
-        parts.append(pd.DataFrame({"group": group, "versus": versus} | found).reset_index())
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+def between_groups(fits: Sequence[Fit]) -> pd.DataFrame:
+    """`group` minus `versus` in each parameter's typical value, from one model's valid fits."""
+    rows = []
+    if len({fit.data.group for fit in fits}) < 2:
+        return pd.DataFrame()
+    for label in dict.fromkeys(str(label) for fit in fits for label in fit.samples):
+        own = [fit for fit in fits if label in fit.samples]
+        groups = [fit.data.group for fit in own]
+        typical = typical_values(
+            np.array([fit.samples[label] for fit in own]),
+            np.array(
+                [
+                    fit.parameters[list(PRIOR_COLUMNS)].to_numpy()[fit.samples.columns == label][0]
+                    for fit in own
+                ]
+            ),
+            groups,
+            with_prior=own[0].evidence_kind != "bic",
+        )
+        for versus, group in combinations(sorted(typical), 2):
+            shares = [0.5, (1 - own[0].level) / 2, (1 + own[0].level) / 2]
+            middle, lower, upper = np.quantile(typical[group] - typical[versus], shares)
+            several = min(groups.count(group), groups.count(versus)) > 1
+            rows.append(
+                {"model": own[0].model, "parameter": label, "group": group, "versus": versus}
+                | {"difference": middle}
+                | {"lower": lower if several else np.nan, "upper": upper if several else np.nan}
+            )
+    return pd.DataFrame(rows)

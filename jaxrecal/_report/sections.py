@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from _inference.result import PRIOR_COLUMNS
 from _multisensory.page import Section
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
@@ -150,7 +151,8 @@ def responses(fits: Fits, model: str) -> Iterator[Section]:
         table = curves.individual_psychometric_table(fits, model, people)
         yield Section(
             "Psychometric functions by participant",
-            f"{text}, with {intervals(fits)}, for one post-test each.{more}",
+            f"{text}, with {intervals(fits)}, for one post-test each. A process model's bands "
+            f"are for a new session.{more}",
             "psychometric-by-participant",
             partial(draw.psychometric_functions, table),
             table,
@@ -194,8 +196,8 @@ def estimates(comparison: Comparison) -> Iterator[Section]:
     )
     yield from optional(
         "Differences between groups",
-        "Group less versus, in the mean of participants' estimates, with Welch intervals. They "
-        "are not corrected for their number.",
+        f"Group less versus, in each parameter's typical value, with {intervals(comparison)} that "
+        "allow for how precisely each person is measured. They are not corrected for their number.",
         _beside_rates(comparison, comparison.group_differences),
     )
 
@@ -251,14 +253,7 @@ def diagnostics(fits: Fits) -> Iterator[Section]:
         table=fits.evidence.drop(columns=["message", "evidence_kind"]).dropna(axis=1, how="all"),
     )
     priors = fits.gather(lambda fit: fit.parameters, fits.models)
-    columns = [
-        "model",
-        "parameter",
-        "prior_lower",
-        "plausible_lower",
-        "plausible_upper",
-        "prior_upper",
-    ]
+    columns = ["model", "parameter", *PRIOR_COLUMNS]
     if len(priors):
         priors = priors.assign(parameter=priors["parameter"].map(name_of))[
             columns
