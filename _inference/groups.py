@@ -51,7 +51,8 @@ def typical_values(
     scaled = np.log(np.maximum(draws, 1e-4 * draws.mean())) if positive else draws
     back = np.exp if positive else np.asarray
     middle, scale = scaled.mean(), scaled.std() + 1e-9
-    edges = np.linspace(*np.quantile(scaled, [0.002, 0.998]), _BINS - 1)
+    least, greatest = np.quantile(scaled, [0.002, 0.998])
+    edges = np.linspace(least, greatest, _BINS - 1)
     seen = np.array([np.bincount(np.searchsorted(edges, own), minlength=_BINS) for own in scaled])
     if not with_prior:
         bounds = bounds[:, [0, 0, 3, 3]] + np.outer(np.ptp(bounds, axis=1), [0, 1e-9, -1e-9, 0])

@@ -235,6 +235,8 @@ def describe(
         paper: Fit the paper's four descriptive models, in which blocks share one curve.
         **options: As in `compare`.
     """
+    if options.get("cross_validate"):
+        raise InputError("Descriptive models predict no new session. Cross-validate with compare.")
     paper = is_paper(options | {"paper": paper})
     people, notes = _participants(study, paper)
     chosen = _configured(None, options, descriptive_models(people, paper, noise))

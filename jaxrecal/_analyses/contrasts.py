@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,12 +33,17 @@ def between_conditions(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def t_reach(sem: Any, count: Any, level: float) -> Any:
+    """Half the width of the t interval of a mean of `count` values."""
+    return sem * stdtrit(np.maximum(count - 1, 1), (1 + level) / 2)
+
+
 def mean_over_participants(contrasts: pd.DataFrame, level: float) -> pd.DataFrame:
     """The mean of participants' contrasts, with a t interval."""
     if contrasts.empty:
         return contrasts
     own = contrasts.groupby(["model", "parameter", "condition", "versus"], sort=False)["difference"]
-    centre, reach = own.mean(), own.sem() * stdtrit(own.count() - 1, (1 + level) / 2)
+    centre, reach = own.mean(), t_reach(own.sem(), own.count(), level)
     found = {"difference": centre, "lower": centre - reach, "upper": centre + reach}
     return pd.DataFrame(found | {"participants": own.count()}).reset_index()
 

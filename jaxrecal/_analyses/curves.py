@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from jaxrecal._analyses.contrasts import t_reach
 from jaxrecal._analyses.fits import Fits
 from jaxrecal._data.proportions import proportions
 from jaxrecal._data.table import to_table
@@ -24,7 +24,7 @@ def group_mean(table: pd.DataFrame, by: Sequence[str], value: str, level: float)
     ].mean()
     groups = each.groupby(list(by), dropna=False, sort=False)
     found, sem, count = groups.mean(), groups[value].sem(), groups[value].count()
-    reach = sem * stdtrit(np.maximum(count - 1, 1), (1 + level) / 2)
+    reach = t_reach(sem, count, level)
     found["lower"] = found["lower"].where(count == 1, found[value] - reach)
     found["upper"] = found["upper"].where(count == 1, found[value] + reach)
     return found.assign(sem=sem, participants=count).reset_index()

@@ -13,6 +13,7 @@ _ONE_KEY_TRIALS, _ONE_KEY_SHARE = 20, 0.95
 # With fewer trials, an imprecise person cannot be told from one who guesses.
 _GUESSING_TRIALS = 60
 _GUESSING_ODDS = 5.0
+_SPREAD_MS = 150
 # Ways to group the sixths of the SOAs: in halves, as ends and middle, and in thirds.
 _GROUPINGS = np.array(
     [[0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 1, 1, 2, 2]]
@@ -67,9 +68,21 @@ def _one_key(block: Block) -> bool:
     return bool(enough and alike >= _ONE_KEY_SHARE * trials and _dependence([block]) < 0)
 
 
+def _spread_out(block: Block) -> bool:
+    """Whether the trials cover a wide range of SOAs evenly enough.
+
+    A staircase does not: it stays where a good observer's answers are at chance.
+    """
+    trials = block.counts.sum(1)
+    low, high = np.quantile(block.soa, [0.25, 0.75], weights=trials, method="inverted_cdf")
+    thirds = np.histogram(block.soa, 3, weights=trials)[0]
+    return bool(high - low >= _SPREAD_MS and thirds.min() >= trials.sum() / 10)
+
+
 def _guesses(data: Data) -> bool:
     """Whether the evidence is that answers do not follow the SOA, and not merely unclear."""
-    return data.trials >= _GUESSING_TRIALS and _dependence(data.blocks) < -np.log(_GUESSING_ODDS)
+    enough = data.trials >= _GUESSING_TRIALS and all(map(_spread_out, data.blocks))
+    return enough and _dependence(data.blocks) < -np.log(_GUESSING_ODDS)
 
 
 def screen(people: Sequence[Data]) -> tuple[list[Data], list[LeftOut]]:
@@ -86,10 +99,5 @@ def screen(people: Sequence[Data]) -> tuple[list[Data], list[LeftOut]]:
             left_out.append(LeftOut(data.participant, "", "answers do not depend on the SOA"))
         else:
             kept.append(rest)
-            for block in stuck:
-                name = (
-                    f"{block.phase}-test {block.session}".strip()
-                    + f", {block.condition}" * bool(block.condition)
-                )
-                left_out.append(LeftOut(data.participant, name, "one answer throughout"))
+            left_out += [LeftOut(data.participant, b.label, "one answer throughout") for b in stuck]
     return kept, left_out

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, stdtr, stdtrit
+from scipy.special import logsumexp, stdtr
 
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._likelihood.catalogue import NULL_FAMILY
+from jaxrecal._analyses.contrasts import t_reach
+from jaxrecal._fitting.result import Fit
+from jaxrecal._likelihood.catalogue import BUILT_IN, NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
 
 DECISIVE = 3.0  # nats: odds of 20 to 1
 _AGAINST = 0.01  # one-sided
+_FORMS = ("specific", "independent")
+_OF_THE_NULL = {p.name for form in _FORMS for p in BUILT_IN[f"{NULL_FAMILY}-{form}"].parameters}
 
 Hypothesis = Sequence[Sequence[str]]
 """The whole group follows one of these lists of models, and each person any model in it."""
@@ -78,7 +82,7 @@ def direction(effects: pd.DataFrame, level: float) -> Direction | None:
     if len(values) < 2 or not (error := float(np.std(values, ddof=1) / len(values) ** 0.5)):
         return None
     mean, freedom = float(values.mean()), len(values) - 1
-    reach = error * stdtrit(freedom, (1 + level) / 2)
+    reach = t_reach(error, len(values), level)
     return Direction(
         mean, mean - reach, mean + reach, bool(stdtr(freedom, mean / error) < _AGAINST)
     )
@@ -102,46 +106,68 @@ class Verdict(NamedTuple):
     direction: Direction | None
 
 
+def _form(fit: Fit) -> str:
+    names = {*map(name_of, fit.samples), *fit.fixed}
+    return "specific" if "tau_a" in names else "independent" if "tau" in names else ""
+
+
+def _freedom(fit: Fit) -> frozenset[tuple[str, str]]:
+    """What a model may do besides adapting: vary between days, and between conditions."""
+    labels = [(name_of(label), str(label)) for label in fit.samples]
+    found = {(name, label) for name, label in labels if name in _OF_THE_NULL and label != name}
+    days = any(name == "sd_day" for name, _ in labels)
+    return frozenset(
+        {("tau" if "tau" in k else k, x.removeprefix(k)) for k, x in found} | {("days", str(days))}
+    )
+
+
+def _matched(comparison: Comparison) -> dict[str, list[str]]:
+    """The families' models that differ from a null only in adapting, if there are any.
+
+    Otherwise a better noise, or a condition's own criterion, would pass for adaptation.
+    """
+    fits = {model: comparison.fits[comparison.kept[0], model] for model in comparison.models}
+    for null in comparison.members.get(NULL_FAMILY, ()):
+        like = [model for model, fit in fits.items() if _freedom(fit) == _freedom(fits[null])]
+        families = {k: [m for m in own if m in like] for k, own in comparison.members.items()}
+        each = [
+            forms for own in families.values() if (forms := {_form(fits[m]) for m in own} - {""})
+        ]
+        if len(like) > len(families[NULL_FAMILY]) and (common := set.intersection(*each)):
+            kept = {
+                k: [m for m in own if _form(fits[m]) in {*common, ""}]
+                for k, own in families.items()
+            }
+            return {name: models for name, models in kept.items() if models}
+    return {}
+
+
 def verdict(comparison: Comparison) -> Verdict:
     """The verdict on the kept participants, of whom there must be one."""
-    factors, families = comparison.log_bayes_factors, comparison.members
-
-    def between(hypotheses: Mapping[str, Hypothesis]) -> Contest | None:
-        return (
-            contest(factors, hypotheses)
-            if len(hypotheses) > 1 and all(hypotheses.values())
-            else None
-        )
-
-    def form(model: str) -> str:
-        fit = comparison.fits[comparison.kept[0], model]
-        names = {*map(name_of, fit.samples), *fit.fixed}
-        return "specific" if "tau_a" in names else "independent" if "tau" in names else ""
-
-    observed = comparison.gather(
-        lambda fit: fit.predictions.observed, [comparison.best], comparison.kept
-    )
-    toward = direction(observed, comparison.level)
-    singly = between({model: [[model]] for model in comparison.models})
-    adapting = {name: [models] for name, models in families.items() if name != NULL_FAMILY}
-    if NULL_FAMILY not in families or not adapting:
-        return Verdict(None, None, None, singly, toward)
-    forms = {model: form(model) for model in comparison.models}
-    paired = [
-        own for own in families.values() if {"specific", "independent"} <= {*map(forms.get, own)}
+    everyone, families, best = comparison.kept, _matched(comparison), comparison.best
+    exposed = [
+        label
+        for label in everyone
+        if any(block.exposure_trials for block in comparison.fits[label, best].data.blocks)
     ]
-    told_apart = all(len({*map(forms.get, own)}) == len(own) for own in families.values())
+
+    def between(people: list[str], hypotheses: Mapping[str, Hypothesis]) -> Contest | None:
+        possible = people and len(hypotheses) > 1 and all(hypotheses.values())
+        return contest(comparison.log_bayes_factors.loc[people], hypotheses) if possible else None
+
+    observed = comparison.gather(lambda fit: fit.predictions.observed, [best], exposed)
+    forms = {m: _form(comparison.fits[everyone[0], m]) for own in families.values() for m in own}
+    paired = [own for own in families.values() if {*_FORMS} <= {*map(forms.get, own)}]
+    distinct = sum(len({*map(forms.get, own)}) for own in families.values())
+    adapting = {name: [models] for name, models in families.items() if name != NULL_FAMILY}
+    null = [families[NULL_FAMILY]] if families else []
+    singly = {model: [[model]] for model in comparison.models}
     return Verdict(
+        between(exposed, {"adapt": [own for (own,) in adapting.values()], NULL_FAMILY: null}),
+        between(exposed, adapting),
         between(
-            {"adapt": [own for (own,) in adapting.values()], NULL_FAMILY: [families[NULL_FAMILY]]}
+            everyone, {k: [[m for m in own if forms[m] == k] for own in paired] for k in _FORMS}
         ),
-        between(adapting),
-        between(
-            {
-                k: [[m for m in own if forms[m] == k] for own in paired]
-                for k in ("specific", "independent")
-            }
-        ),
-        None if told_apart else singly,
-        toward,
+        None if distinct == len(singly) else between(everyone, singly),
+        direction(observed, comparison.level),
     )

@@ -66,6 +66,11 @@ class Block(Frozen):
     exposure_assumed: bool = False
     sequence: TrialSequence | None = field(default=None, repr=False)
 
+    @property
+    def label(self) -> str:
+        """What tells it from the participant's other blocks, such as `post 3, attended`."""
+        return f"{self.phase} {self.session}".strip() + f", {self.condition}" * bool(self.condition)
+
     def __post_init__(self) -> None:
         for name in _CELL_ARRAYS:
             object.__setattr__(self, name, frozen(getattr(self, name)))

@@ -100,12 +100,14 @@ def _split_exposures(rows: pd.DataFrame) -> pd.DataFrame:
         tests, others = own[kind[own] == TEST], own[kind[own] != TEST]
         if not len(others):
             continue
+        gaps = np.diff(tests) - 1
         # Where the file is not in the order of the trials, a row's place in it says nothing.
         if numbered[tests].all():
             mixed = not numbered[others].all() and _jumbled(stored[tests], block[tests])
         else:
-            mixed = counted[tests].any() or bool((np.diff(soa[tests]) >= 0).all())
-        gaps = np.diff(tests) - 1
+            steps = np.diff(soa[tests])
+            in_order_of_soa = (steps >= 0).all() or (steps <= 0).all()
+            mixed = counted[tests].any() or in_order_of_soa or _scattered(tests[0] - own[0], gaps)
         if mixed or others[0] > tests[-1]:
             lost[own] = (kind[own] == TOP_UP).any()
             order[own] = np.concatenate([others, tests])
@@ -118,6 +120,17 @@ def _split_exposures(rows: pd.DataFrame) -> pd.DataFrame:
         following = np.searchsorted(places, np.arange(len(run))).clip(max=len(places) - 1)
         block[run] = block[run[places[following]]]
     return rows.assign(kind=kind, block=block, counted=counted | lost).iloc[order]
+
+
+def _scattered(first: int, gaps: Index) -> bool:
+    """Whether exposure rows lie among the tests as in a shuffled file, with no phase in front.
+
+    Top-ups come before every test trial, or in runs of one length.
+    """
+    if not gaps.any() or gaps.all():
+        return False
+    uneven = len(np.unique(gaps)) > 2 or first < gaps.max()
+    return bool(uneven and first <= 2 * gaps.max())
 
 
 def _jumbled(stored: Index, block: Index) -> bool:

@@ -9,8 +9,10 @@ from jaxrecal._fitting.reference import shared_curve
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.forward import Forward
 from jaxrecal._likelihood.layout import Layout
-from jaxrecal._likelihood.parameters import name_of
+from jaxrecal._likelihood.parameters import WIDE, name_of
 from jaxrecal._observer.variation import VARIATION
+
+_TYPICAL_DAY_MS = 15
 
 
 def left_open(laid: Layout) -> list[str]:
@@ -34,10 +36,14 @@ def outside_prior(laid: Layout, fit: Fit) -> Steps[str]:
     They do if the fit presses on a bound of `bias`, a tau, `criterion` or `lapse`, and the wide
     descriptive fit puts that parameter more than 4 sds beyond the same bound. With order trials
     alone, `guess` and `criterion` can stand in for a bias, so pressing on theirs counts for it too.
+    So can a session's or a block's own freedom, so there a bias with the user's prior is always
+    judged.
     """
     sides = {"lower": -1, "upper": 1}
     pressed = {c.names[0]: [sides[c.kind]] for c in fit.cautions if c.kind in sides}
-    if laid.data.tasks == ("order",) and {"guess", "criterion"} & set(map(name_of, pressed)):
+    disguised = laid.data.tasks == ("order",) and {"guess", "criterion"} & {*map(name_of, pressed)}
+    flexible = laid.model.observer.varies or laid.model.per_session == "all"
+    if disguised or (flexible and laid.model.parameter("bias").bounds != WIDE["bias"]):
         pressed |= {label: [-1, 1] for label in laid.names if name_of(label) == "bias"}
     found = []
     for label in filter(pressed.__contains__, laid.names):
@@ -46,6 +52,11 @@ def outside_prior(laid: Layout, fit: Fit) -> Steps[str]:
         if (draws := (yield from _descriptive_draws(laid, parameter.name, blocks))) is None:
             continue
         sd = np.subtract(*np.quantile(draws, [0.84, 0.16])) / 2
+        if parameter.name == "bias":
+            # The fitted sd_day cannot serve, since it takes up what the bias cannot reach.
+            sd = np.hypot(
+                sd, _TYPICAL_DAY_MS * laid.model.observer.varies / len(set(laid.sessions)) ** 0.5
+            )
         for way in pressed[label]:
             reached = bound = parameter.bounds[0 if way < 0 else 3]
             if parameter.name == "criterion" and way > 0 and laid.model.percept:

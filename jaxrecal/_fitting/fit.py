@@ -17,7 +17,7 @@ from jaxrecal._fitting.checks import held_out, predictive_check
 from jaxrecal._fitting.diagnosis import left_open, outside_prior
 from jaxrecal._fitting.predictions import predict, thinned
 from jaxrecal._fitting.reference import block_by_block
-from jaxrecal._fitting.result import Fit
+from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.engines import MOMENTS, RUNS, Engine
 from jaxrecal._likelihood.evaluate import checked_seed
@@ -130,7 +130,8 @@ def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fi
         fixed=model.fixed,
         **head,
     )
-    _note_assumed_exposure(result)
+    table, rates = result.parameters, [name_of(label) == "learning_rate" for label in laid.names]
+    table.loc[rates, "note"] = (table["note"][rates] + f"; {exposure_note(data)}").str.strip("; ")
     cautions = [*result.cautions, *[Caution("simulated")] * (engine != settings.engine)]
     if outside := (yield from outside_prior(laid, result)):
         result = result.invalid("outside_prior", outside)
@@ -167,13 +168,3 @@ def _estimate(
             return estimate, MOMENTS
     problem = replace(laid.problem(settings.fallback), guide=laid.problem() if tested else None)
     return (yield from fitter(problem, rng)), settings.fallback
-
-
-def _note_assumed_exposure(result: Fit) -> None:
-    """A learning rate is per trial, so it is only as good as the number of trials."""
-    assumed = {block.exposure_trials for block in result.data.blocks if block.exposure_assumed}
-    table = result.parameters
-    rates = table["parameter"].map(name_of) == "learning_rate"
-    for length in assumed:
-        notes = table.loc[rates, "note"] + f"; assumes {length} exposure trials"
-        table.loc[rates, "note"] = notes.str.removeprefix("; ")

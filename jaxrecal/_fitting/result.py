@@ -117,6 +117,12 @@ class Fit(Result):
         return flat | {"data": data, "predictions": Predictions(**tables)}
 
 
+def exposure_note(data: Data) -> str:
+    """What to say beside a learning rate, which is only as right as the number of trials."""
+    length = next((block.exposure_trials for block in data.blocks if block.exposure_assumed), None)
+    return "" if length is None else f"assumes {length} exposure trials"
+
+
 def _from_format_1(flat: dict[str, Any], data: Data) -> dict[str, Any]:
     """That format, which only version 0.1.0 wrote, held its cautions as sentences."""
     table = flat["parameters"].reindex(columns=["parameter", "note"])

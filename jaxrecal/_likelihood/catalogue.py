@@ -23,15 +23,19 @@ def _process(family: str, form: str, rule: rules.Rule) -> Model:
 
 
 def _descriptive(noise: str, change: str) -> Model:
-    return Model(
-        f"{noise}-{change}-shift",
-        None,
-        [table.WIDENING] if change == "criterion" else [],
-        noise="specific" if noise == "exponential" else noise,
-        family=f"{change}-shift",
-        push=widening.if_beyond if change == "criterion" else None,
-        per_session="widening" if change == "criterion" else "bias",
-    ).wide()
+    return (
+        Model(
+            f"{noise}-{change}-shift",
+            None,
+            [table.WIDENING] if change == "criterion" else [],
+            noise="specific" if noise == "exponential" else noise,
+            family=f"{change}-shift",
+            push=widening.if_beyond if change == "criterion" else None,
+            per_session="widening" if change == "criterion" else "bias",
+        )
+        .paper()
+        .wide()
+    )
 
 
 _PAPER = [
@@ -59,7 +63,7 @@ _RIVALS = [
     for form in ("specific", "independent")
 ]
 _BY_BLOCK = {
-    noise: Model(f"{noise}-by-block", None, [], noise=form, per_session="all").wide()
+    noise: Model(f"{noise}-by-block", None, [], noise=form, per_session="all").paper().wide()
     for noise, form in (("exponential", "specific"), ("gaussian", "gaussian"))
 }
 POPULATION_CODE = Model(

@@ -79,9 +79,9 @@ def parameter_names(model: Model | str, data: Data) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def _bare_exposures(exposures: tuple[tuple[float, float], ...]) -> Data:
+def _bare_exposures(exposures: tuple[tuple[float, float], ...], phase: Any = "post") -> Data:
     cell = (np.zeros(1, int), np.zeros(1), np.zeros((1, 3), int))
-    return Data("", tuple(Block("", "post", soa, int(n), "", *cell) for soa, n in exposures))
+    return Data("", tuple(Block("", phase, soa, int(n), "", *cell) for soa, n in exposures))
 
 
 def exposure_layout(model: Model | str, adapter_soas: Any, exposure_trials: Any) -> Layout:
@@ -129,13 +129,18 @@ def shift_distribution(
 
 
 def _bounds(likelihood: Likelihood, packed: Packed, rows: Array, _: None) -> tuple[Array, Array]:
-    test = batch_assign(likelihood.observer.in_tests, packed, rows).tests[-1].named()
+    test = batch_assign(likelihood.observer.in_tests, packed, rows).tests[0].named()
     lo, hi = (test[name].reshape(-1, len(rows))[0] for name in ("lo", "hi"))
     return lo, hi
 
 
 def decision_bounds(model: Model | str, params: Params) -> DecisionBounds:
-    """A process model's decision bounds. One that the percept never reaches is infinite."""
-    laid = exposure_layout(model, [0], 0)
+    """A process model's usual decision bounds. One that the percept never reaches is infinite."""
+    model = catalogue.model(model)
+    if model.descriptive or model.answers or model.varying:
+        raise InputError(
+            f"This takes a process model with bounds and no conditions, not {model.name}."
+        )
+    laid = layout(model, _bare_exposures(((0, 0),), "pre"))
     found = _over_rows(laid, Engine.named("moments"), _bounds, laid.matrix(params, stage="tests"))
     return DecisionBounds(*(np.where(abs(x) < NEVER, x, np.copysign(np.inf, x))[()] for x in found))

@@ -22,6 +22,9 @@ from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Curve, Given, as_columns
 from jaxrecal._observer.variation import VARIATION, State, spread
 
+# No parameter can have these names.
+_OF_CELL = tuple(f"cell {name}" for name in ("soa", "task", *State._fields))
+
 
 @dataclass(frozen=True)
 class FlatCells:
@@ -54,8 +57,9 @@ def _placed(likelihood: Likelihood, packed: Packed, places: Any, rows: Array, _:
 @partial(jax.jit, static_argnums=0)
 def _probabilities(curve: Curve, values: Stacked) -> Any:
     p = values.named()
+    soa, task, *state = (p.pop(name) for name in _OF_CELL)
     with jax.numpy_rank_promotion("allow"):
-        return as_columns(curve(p["soa"], p, State(*(p[k] for k in State._fields))), p["task"], p)
+        return as_columns(curve(soa, p, State(*state)), task, p)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -198,9 +202,9 @@ class Forward:
         curve = self.layout.model.observer.curve
         given = isinstance(curve, Given)
         names = (*curve.names, "lapse", "guess", *("adapter_soa", "exposed") * given)
-        by_block = {name: self.test[name] for name in names} | state._asdict()
-        values = {name: value[:, cells.block] for name, value in by_block.items()}
-        values |= {"soa": cells.soa, "task": cells.task}
+        own = (cells.soa, cells.task, *(part[:, cells.block] for part in state))
+        values = {name: self.test[name][:, cells.block] for name in names}
+        values |= dict(zip(_OF_CELL, own, strict=True))
         piece = rows_per_piece(64 if given else 8, most=2**17)
         found = yield from elementwise(_probabilities, curve, values, piece)
         return np.maximum(np.stack(found, axis=-1), 0)

@@ -151,11 +151,6 @@ class Layout:
         return matrix
 
 
-def _block_label(block: Block) -> str:
-    """What tells a block's own parameter from the others'."""
-    return f"{block.phase} {block.session}".strip() + f", {block.condition}" * bool(block.condition)
-
-
 @dataclass(frozen=True)
 class _Sources:
     """Decides where each block finds each value."""
@@ -181,7 +176,7 @@ class _Sources:
     def _of(self, name: str, block: Block, stage: Stage) -> Source:
         model = self.model
         if name == model.per_session and block.phase == "post":
-            return labelled(name, _block_label(block))
+            return labelled(name, block.label)
         if name == "widening" == model.per_session:
             return 0.0
         if name in model.fixed:
@@ -193,7 +188,7 @@ class _Sources:
             if name == "criterion" and order.all():  # One curve cannot show a window.
                 return 0.0
             mixed = order.any() and not order.all()
-            return 0.5 if name == "guess" and not mixed else labelled(name, _block_label(block))
+            return 0.5 if name == "guess" and not mixed else labelled(name, block.label)
         # A descriptive model would otherwise take a difference between baselines for an effect.
         own_baseline = model.descriptive and name == "bias" and block.condition in self._baselines
         if block.condition and (own_baseline or model.varying.get(name) in (stage, "both")):

@@ -22,6 +22,7 @@ from jaxrecal._observer.variation import VARIATION
 from jaxrecal._observer.widening import Push, not_at_all
 
 Stage = Literal["exposure", "tests"]
+_RESERVED = {"adapter_soa", "exposed", "hi", "lo", "noise_factor", "post", "push"}
 DURING = ("exposure", "tests", "both")
 
 
@@ -81,6 +82,10 @@ class Model:
             rows.setdefault(parameter.name, parameter)
         if self.update is not None and "learning_rate" not in rows:
             raise InputError(f"{self.name} needs a Parameter named learning_rate.")
+        if self.answers and (taken := sorted(_RESERVED & rows.keys())):
+            raise InputError(
+                f"The name {taken[0]} is in use. Give {self.name}'s parameter another."
+            )
         absent = VARIATION if self.steady or self.descriptive else ()
         object.__setattr__(self, "parameters", tuple(rows[k] for k in rows if k not in absent))
         object.__setattr__(self, "family", self.family or self.name)
@@ -137,7 +142,11 @@ class Model:
 
     def wide(self) -> Self:
         """This model with the wide priors, which are the default but after `paper`."""
-        return self._with(p.with_prior(WIDE[p.name]) for p in self.parameters if p.name in WIDE)
+        return self._with(
+            p.with_prior(WIDE[p.name])
+            for p in self.parameters
+            if WIDE.get(p.name, p.bounds) != p.bounds
+        )
 
     def paper(self) -> Self:
         """The published set-up: a fixed person, and the authors' priors where you set none."""

@@ -13,7 +13,7 @@ from jaxrecal._analyses.fits import Fits
 from jaxrecal._analyses.recover import Recovery
 from jaxrecal._analyses.verdict import DECISIVE, Contest, Direction, Verdict, direction, verdict
 from jaxrecal._data.records import SIGN_CONVENTION
-from jaxrecal._fitting.result import Fit
+from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood.catalogue import NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
 
@@ -39,7 +39,7 @@ def _left_out(fits: Fits) -> Iterator[str]:
     """Who and what is left out, and why, as one paragraph."""
     parts = []
     for (whole, reason), own in fits.left_out.groupby([fits.left_out["block"] == "", "reason"]):
-        blocks = [f"{row.block} of participant {row.participant}" for row in own.itertuples()]
+        blocks = [f"block {row.block} of participant {row.participant}" for row in own.itertuples()]
         more = f" and {len(blocks) - 4} more" if len(blocks) > 4 else ""
         what = _people(own["participant"]) if whole else "; ".join(blocks[:4]) + more
         parts.append(f"Left out ({reason}): {what}.")
@@ -63,11 +63,18 @@ def _with(fits: Iterable[Fit], kind: str, name: str | None = None) -> list[Fit]:
     ]
 
 
+def _misfit(fits: list[Fit]) -> Iterator[str]:
+    if poor := _with(fits, "misfit"):
+        yield (
+            f"The data scatter more than {poor[0].model} predicts for {len(poor)} of "
+            f"{_count(len(fits))} (median {np.median([fit.deviance_ratio for fit in poor]):.1f} "
+            "times the expected deviance), so intervals may be too narrow."
+        )
+
+
 def assumed_exposure(fits: Fits) -> str:
     """The words that stand beside a learning rate whose number of trials nobody gave."""
-    blocks = (block for fit in fits.fits.values() for block in fit.data.blocks)
-    length = next((block.exposure_trials for block in blocks if block.exposure_assumed), None)
-    return "" if length is None else f"assumes {length} exposure trials"
+    return max(exposure_note(fit.data) for fit in fits.fits.values())
 
 
 def _kind(fits: Fits) -> list[str]:
@@ -95,7 +102,7 @@ def _against(toward: Direction) -> str:
     )
 
 
-def _three_answers(found: Verdict, adaptation: Contest) -> Iterator[str]:
+def _adaptation(found: Verdict, adaptation: Contest) -> Iterator[str]:
     sign = 1 if adaptation.first != NULL_FAMILY else -1
     size = f"The summed log Bayes factor against no change is {sign * adaptation.lead:+.1f}"
     adapts = adaptation.winner not in ("", NULL_FAMILY)
@@ -116,10 +123,12 @@ def _three_answers(found: Verdict, adaptation: Contest) -> Iterator[str]:
         yield f"By which mechanism? {answer}: {_lead(mechanism)}."
     elif mechanism:
         yield "By which mechanism? None is named, since adaptation is not shown."
-    if taus := found.taus:
-        answer = {"specific": "Yes", "independent": "No", "": "Undecided"}[taus.winner]
-        named = taus._replace(**{k: f"the {getattr(taus, k)} form" for k in ("first", "second")})  # type: ignore[arg-type]
-        yield f"Do the auditory and visual taus differ? {answer}: {_lead(named)}."
+
+
+def _taus(contest: Contest) -> str:
+    answer = {"specific": "Yes", "independent": "No", "": "Undecided"}[contest.winner]
+    named = contest._replace(first=f"the {contest.first} form", second=f"the {contest.second} form")
+    return f"Do the auditory and visual taus differ? {answer}: {_lead(named)}."
 
 
 def _single_models(comparison: Comparison, contest: Contest) -> str:
@@ -142,13 +151,15 @@ def _answers(comparison: Comparison) -> Iterator[str]:
         return
     found = verdict(comparison)
     if found.adaptation:
-        yield from _three_answers(found, found.adaptation)
+        yield from _adaptation(found, found.adaptation)
     elif found.direction and found.direction.against:
         yield _against(found.direction)
+    if found.taus:
+        yield _taus(found.taus)
     if found.models:
         yield _single_models(comparison, found.models)
-    elif not found.adaptation:
-        yield f"{comparison.best} was fitted to {_count(len(comparison.kept))}."
+    elif not (found.adaptation or found.taus):
+        yield f"{', '.join(comparison.models)}: fitted to {_count(len(comparison.kept))}."
 
 
 def caveats(comparison: Comparison) -> Iterator[str]:
@@ -158,12 +169,12 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     best = [fit for fit in valid if fit.model == comparison.best]
     if not valid:
         return
-    posts = max(len({b.session for b in fit.data.blocks if b.phase == "post"}) for fit in best)
+    exposures = [block for fit in best for block in fit.data.blocks if block.exposure_trials]
     processes = [fit for fit in valid if fit.predictions.psychometric.empty]
-    if not posts:
-        yield "There are no post-tests, so the data say nothing about adaptation."
-    elif processes and len(comparison.models) > 1 and NULL_FAMILY not in comparison.members:
-        yield "No model here is the null, so the ranking cannot show that people adapt at all."
+    if not exposures:
+        yield "No test follows an exposure, so the data say nothing about adaptation."
+    elif processes and len(comparison.models) > 1 and not verdict(comparison).adaptation:
+        yield "No null here matches the other models, so the ranking cannot show that people adapt."
     if any("sd_day" not in {*map(name_of, fit.samples), *fit.fixed} for fit in processes):
         yield (
             "These fits take each person to be the same in every session. Any variation between "
@@ -172,18 +183,9 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     elif processes and len(processes) < len(valid):
         yield "Descriptive models have a parameter for each session, which counts against them."
     yield from _kind(comparison)
-    if (
-        processes
-        and posts
-        and len({abs(b.adapter_soa) for f in best for b in f.data.blocks if b.exposure_trials}) < 2
-    ):
+    if processes and len({abs(block.adapter_soa) for block in exposures}) == 1:
         yield "Adapters of one size can hardly tell one mechanism from another."
-    if poor := _with(best, "misfit"):
-        yield (
-            f"The data scatter more than {comparison.best} predicts for {len(poor)} of "
-            f"{_count(len(best))} (median {np.median([fit.deviance_ratio for fit in poor]):.1f} "
-            "times the expected deviance), so intervals may be too narrow."
-        )
+    yield from _misfit(best)
     if capped := _with(valid, "upper", "learning_rate"):
         who = _people(dict.fromkeys(fit.participant for fit in capped))
         families = ", ".join(dict.fromkeys(fit.family for fit in capped))
@@ -259,6 +261,7 @@ def description_finding(description: Description) -> list[str]:
     found, notes = [], [*_left_out(description), *_kind(description)]
     if not (kept := description.kept):
         return ["No participant has a valid fit of every model.", *notes]
+    notes += _misfit([fit for (k, _), fit in description.measured.fits.items() if k in kept])
     effects = description.effects[description.effects["participant"].isin(kept)]
     if len(measured := effects.dropna(subset="effect_ms")):
         found.append(_effect_sizes(measured, description.level))
@@ -268,13 +271,13 @@ def description_finding(description: Description) -> list[str]:
     if PAPERS_MEASURE not in description.models:
         noise = description.psychometric.drop_duplicates("participant")["noise"].value_counts()
         used = " and ".join(f"{name} noise for {_count(count)}" for name, count in noise.items())
-        return [*found, f"The curves have {used}.", *notes]
+        return [*found, f"The curves have {used}.", *notes[:_MOST_CAVEATS]]
     if len(description.models) < 4:
         notes.append(
             "The criterion-shift models need post-tests with known adapters (--adapter-soa), and "
             "were not fitted."
         )
-    return [*found, *_answers(description), *notes]
+    return [*found, *_answers(description), *notes[:_MOST_CAVEATS]]
 
 
 def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:

@@ -107,15 +107,17 @@ def test_guessers_are_left_out_and_imprecise_people_are_not(task):
     assert len(kept) <= 33
 
 
-def comparison_of(gains, effects=0.0):
+def comparison_of(gains, effects=0.0, models=DEFAULT_MODELS, trials=250):
     """Made-up evidences: each model has the gains of every key that is part of its name."""
     count, fits = len(next(iter(gains.values()))), {}
-    data = jr.Data("", jr.Design([-300, 100], [0]).blocks)
+    data = jr.Data(
+        "", jr.Design([-300, 100], [0], exposure_trials=trials, conditions=["a", "b"]).blocks
+    )
     for i in range(count):
         observed = pd.DataFrame(
             {"adapter_soa_ms": [-300, 100], "effect_ms": [-effects - i, effects - i / 2]}
         )
-        for name in DEFAULT_MODELS:
+        for name in models:
             model = jr.model(name)
             fits[str(i + 1), name] = jr.Fit(
                 data=jr.Data(str(i + 1), data.blocks),
@@ -124,7 +126,7 @@ def comparison_of(gains, effects=0.0):
                 **{"method": "sampling", "engine": "moments", "evidence_kind": "estimate"},
                 **{"seed": 0, "level": 0.9, "status": "ok"},
                 log_evidence=sum(own[i] for key, own in gains.items() if key in name),
-                samples=pd.DataFrame(columns=model.names),
+                samples=pd.DataFrame(columns=jr.parameter_names(model, data)),
                 predictions=jr.Predictions(observed=observed),
             )
     return jr.Comparison(fits)
@@ -159,3 +161,29 @@ def test_a_groups_interval_is_the_stated_one():
     np.testing.assert_allclose(
         group_mean(table, ["x"], "y", 0.8)[["lower", "upper"]].iloc[0], expected
     )
+
+
+def test_only_a_matched_null_and_an_exposure_can_show_adaptation():
+    def finding(gains, models=DEFAULT_MODELS, trials=250):
+        return " ".join(comparison_finding(comparison_of(gains, 0, models, trials)))
+
+    variant = "correction-specific+criterion@tests"
+    text = finding({"criterion": [5] * 6}, [*DEFAULT_MODELS, variant])
+    assert "adapt? Undecided" in text and f"{variant} has the highest evidence" in text
+    text = finding({"specific": [5] * 6}, ["correction-specific", "unchanged-independent"])
+    assert "adapt?" not in text and "No null here matches" in text
+    text = finding({"unchanged": [1] * 6}, trials=0)
+    assert "adapt?" not in text and "No test follows an exposure" in text
+
+
+@pytest.mark.parametrize("step", [10, 20, 40])
+def test_someone_on_a_staircase_is_not_taken_for_a_guesser(step):
+    rng, rows = np.random.default_rng(step), []
+    for participant in range(30):
+        soa = 0
+        for _ in range(100):
+            late = rng.normal(soa, 80) > 0
+            rows.append((participant, soa, "visual_first" if late else "auditory_first"))
+            soa += -step if late else step
+    table = pd.DataFrame(rows, columns=["participant", "soa_ms", "response"])
+    assert screen(list(jr.read_trials(table, task="order").values()))[1] == []

@@ -78,18 +78,18 @@ def test_variation_scales_the_criterion_and_the_spikes():
 
 
 def attracted(p, adapter_soa, soa):
-    x = soa + p["bias"] - p["exposed"] * p["pull"] * adapter_soa
+    x = soa + p["bias"] - p["exposed"] * p["offset"] * adapter_soa
     below = jax.nn.sigmoid((-p["criterion"] - x) / 40)
     above = jax.nn.sigmoid((x - p["criterion"]) / 40)
     return below, 1 - below - above, above
 
 
-PULL = jr.Parameter("pull", (0, 0.05, 0.3, 0.6))
+PULL = jr.Parameter("offset", (0, 0.05, 0.3, 0.6))
 
 
 def test_a_users_answers_are_fitted_with_variation(one_participant):
     model = jr.Model("attracted", None, [PULL], answers=attracted)
-    truth = {"bias": 15.0, "criterion": 110.0, "lapse": 0.02, "pull": 0.2, "sd_effect": 15.0}
+    truth = {"bias": 15.0, "criterion": 110.0, "lapse": 0.02, "offset": 0.2, "sd_effect": 15.0}
     truth |= {"sd_day": 10.0, "sd_window": 0.15, "post_window": 0.1}
     assert set(model.names) == set(truth)
     design = jr.Design([-400, -200, 0, 200, 400], range(-400, 401, 80))
@@ -98,14 +98,14 @@ def test_a_users_answers_are_fitted_with_variation(one_participant):
     for row in fit.summary().itertuples():
         assert abs(row.estimate - truth[row.parameter]) < 3.5 * row.sd
     effects = fit.predictions.effects
-    expected = fit.estimate["pull"] * effects["adapter_soa_ms"]
+    expected = fit.estimate["offset"] * effects["adapter_soa_ms"]
     np.testing.assert_allclose(effects["effect_ms"], expected, rtol=0.04, atol=0.01)
 
 
 @pytest.mark.parametrize(
     ("answers", "words"),
     [
-        (lambda p, a, s: (s + p["bias"], p["criterion"], p["pull"]), "exposed"),
+        (lambda p, a, s: (s + p["bias"], p["criterion"], p["offset"]), "exposed"),
         (lambda p, a, s: jnp.exp(s * p["exposed"]), "three probabilities"),
         (lambda p, a, s: (p["tau"],) * 3, "reads 'tau'"),
     ],

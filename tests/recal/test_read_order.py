@@ -145,3 +145,15 @@ def test_no_array_can_be_edited():
             for array in (block.task, block.soa, block.counts, *sequence):
                 with pytest.raises(ValueError, match="WRITEABLE"):
                     array.flags.writeable = True
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shuffled_or_descending_rows_keep_the_exposures_length(seed):
+    table = log()
+    moved = (
+        table.sample(frac=1, random_state=seed)
+        if seed
+        else table.sort_values("soa_ms", ascending=False)
+    )
+    (data,) = read_trials(moved).values()
+    assert [block.exposure_trials for block in data.blocks if block.phase == "post"] == [60, 40]

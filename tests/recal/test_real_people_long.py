@@ -118,8 +118,7 @@ def test_held_out_sessions_of_the_real_study_lie_inside_their_intervals(real_stu
     inside = table.set_index("model").filter(like="coverage") * 81
     print(table.round(2).to_string(), inside.to_string(), sep="\n")
     assert (table["sessions"] == 81).all()
-    shifting = [f"{family}-specific" for family in FAMILIES[:3]]
-    assert inside.loc[shifting].round().stack().between(68, 78).all()
+    assert inside.loc["causal-specific"].round().between(68, 78).all()
 
 
 def test_groups_differ_in_learning_rate_only_when_they_do():

@@ -202,3 +202,16 @@ def test_the_reference_differences_in_evidence(real_study):
     found = jr.compare({k: real_study[k] for k in "1234"}, models).log_bayes_factors
     print(found.round(2))
     np.testing.assert_allclose(found.T[:4], list(expected.values()), atol=0.4, rtol=0)
+
+
+@pytest.mark.parametrize(("bias", "status"), [(180, "outside_prior"), (80, "ok")])
+def test_variation_does_not_disguise_a_bias_outside_the_users_prior(bias, status):
+    data = jr.read_trials(people.study("unchanged", [PERSON | {"bias": bias}]))["1"]
+    model = jr.model("unchanged-specific").with_priors(bias=(-100, -40, 40, 100))
+    assert jr.fit(model, data, predictions=False).status == status
+
+
+def test_wide_changes_nothing_by_default_and_the_rivals_have_bounds():
+    model = jr.model("causal-specific")
+    assert model.wide().parameters == model.parameters
+    assert jr.decision_bounds("widening-specific", PERSON | OWN["widening"]) == (-130, 130)
