@@ -4,13 +4,13 @@ from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, Int8
+from jaxtyping import Array, Int, Int8, Real
 
-SYMBOLS = (-1, 0, 1)
 LEFT_RIGHT = (-1, 1)
 LEFT_NONE_RIGHT = (-1, 0, 1)
 
-Signals: TypeAlias = Int8[Array, "trial step channel"]
+Signals: TypeAlias = Real[Array, "trial step channel"]
+"""Symbols as int8, or for a network any values as float32."""
 
 
 def encode(signals: Int8[Array, "*batch channel"]) -> Int[Array, "*batch"]:

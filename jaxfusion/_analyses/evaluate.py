@@ -55,11 +55,13 @@ def held_out_pieces(task: Task, seed: int, trials: int) -> Iterator[tuple[Labell
 
 
 def score(observer: Observer, test: Iterable[tuple[Labelled, int]]) -> Bool[np.ndarray, " trial"]:
-    """Whether each trial is answered correctly."""
+    """Whether each trial is answered correctly. Test trials are whole, whatever their length."""
 
     def on_piece(piece: tuple[Labelled, int]) -> np.ndarray:
         (signals, direction), valid = piece
-        answer = require_answers(np.asarray(choices(observer, signals)))
+        answer = require_answers(
+            np.asarray(choices(observer.for_length(signals.shape[1]), signals))
+        )
         return (answer == np.asarray(direction))[:valid]
 
     return np.concatenate(list(thread_map(on_piece, test)))

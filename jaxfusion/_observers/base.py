@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from _multisensory.device import piece_size
 from _multisensory.errors import InputError
 
-from .._checks import whole
-from .._symbols import SYMBOLS, Signals
+from .._checks import MAX_STEPS, whole
+from .._symbols import Signals
+from .signals import checked_signals, kernel_type, screened
 
 Channels: TypeAlias = int | Sequence[int] | None
-_SYMBOLS_AT_ONCE = 2**24
 _NO_ANSWER = -128
 
 
@@ -53,42 +53,21 @@ def make_view(classes: tuple[int, ...], total: int, channels: Channels) -> View:
     return View(classes, total, tuple(sorted(chosen)))
 
 
-def checked_signals(signals: ArrayLike) -> Any:
-    """`signals` as an array, if they are (trial, step, channel) and hold only -1, 0 and +1.
-
-    Under `jit` only the shape can be checked.
-    """
-    try:
-        array = signals if isinstance(signals, jax.core.Tracer) else np.asarray(signals)
-    except ValueError as error:
-        raise InputError("All trials in `signals` must have the same shape.") from error
-    if array.ndim != 3 or 0 in array.shape:
-        raise InputError(
-            f"`signals` must have shape (trial, step, channel), not {array.shape}. "
-            "For one trial, pass signals[None]."
-        )
-    if array.dtype.kind not in "iuf":
-        raise InputError(f"`signals` must hold the numbers -1, 0 and +1, not {array.dtype} values.")
-    if isinstance(array, np.ndarray):
-        for part in np.array_split(array, 1 + array.size // _SYMBOLS_AT_ONCE):
-            wrong = np.logical_and.reduce([part != symbol for symbol in SYMBOLS])
-            if wrong.any():
-                raise InputError(
-                    f"`signals` may hold only -1 (left), 0 and +1 (right), but {part[wrong][0]} "
-                    "occurs. Recode them."
-                )
-    return array
-
-
 class Observer(eqx.Module):
     """Judges the target's direction from signals of shape (trial, step, channel).
 
     The public methods check their input, work through it in pieces and return NumPy arrays.
-    They also run under a caller's `jit`. The two kernels are pure JAX, and see only the
-    observer's own channels.
+    Networks take any finite values, and other observers only -1, 0 and +1. Under a caller's
+    `jit`, `vmap` or `grad` values cannot be refused, so a trial with a bad one gets NaN, or from
+    `predict` -128. The two kernels are pure JAX, check nothing, and see only the observer's own
+    channels.
+
+    Signals shorter than the observer's task are the start of a trial. `lengths` gives another
+    length for the whole trials, in steps. Only the ideal observer's belief depends on it.
     """
 
     view: View
+    takes_real_values: ClassVar[bool] = False
 
     @abstractmethod
     def logits(self, signals: Signals) -> Float[Array, "trial class"]:
@@ -111,17 +90,27 @@ class Observer(eqx.Module):
         """The answers that the observer can give, in the order of `class_probabilities`."""
         return self.view.classes
 
-    def predict(self, signals: ArrayLike) -> Int8[np.ndarray, " trial"]:
+    def for_length(self, steps: int) -> Self:
+        """The observer for trials that last `steps` steps in all."""
+        return self
+
+    def predict(
+        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+    ) -> Int8[np.ndarray, " trial"]:
         """The most probable direction in each trial: -1, +1, or 0 if the target may be absent."""
-        return require_answers(self._in_pieces(choices, signals))
+        return require_answers(self._in_pieces(choices, signals, lengths))
 
-    def class_probabilities(self, signals: ArrayLike) -> Float[np.ndarray, "trial class"]:
-        """The belief in each of `classes` at the end of each trial."""
-        return self._in_pieces(_final_belief, signals)
+    def class_probabilities(
+        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+    ) -> Float[np.ndarray, "trial class"]:
+        """The belief in each of `classes` after the last step of the signals."""
+        return self._in_pieces(_final_belief, signals, lengths)
 
-    def probability_right(self, signals: ArrayLike) -> Float[np.ndarray, "trial step"]:
+    def probability_right(
+        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+    ) -> Float[np.ndarray, "trial step"]:
         """The belief that the target moves right, after each step."""
-        return self._in_pieces(_running_belief, signals)
+        return self._in_pieces(_running_belief, signals, lengths)
 
     def check_shape(self, steps: int, channels: int) -> None:
         """Refuse trials that the observer cannot judge."""
@@ -131,23 +120,59 @@ class Observer(eqx.Module):
                 f"but these have {channels} channels."
             )
 
-    def _in_pieces(self, compute: Callable[[Any, Signals], Array], signals: ArrayLike) -> Any:
+    def _in_pieces(
+        self,
+        compute: Callable[[Any, Signals], Array],
+        signals: ArrayLike,
+        lengths: ArrayLike | None = None,
+    ) -> Any:
         array = checked_signals(signals)
         trials, steps, channels = array.shape
         self.check_shape(steps, channels)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((self, array))):
-            return compute(self, jnp.asarray(array, jnp.int8))
+        observer = self if lengths is None else self.for_length(_length(lengths, trials, steps))
+        if isinstance(array, jax.core.Tracer):
+            return _unless_bad(compute, observer, array)
+        dtype = kernel_type(array, real=self.takes_real_values)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
+            return compute(observer, jnp.asarray(array, dtype))
         size = min(trials, piece_size(steps * self.bytes_per_step(), cpu_bytes=16_000_000))
         result = None
         for end in [*range(size, trials, size), trials]:
             # The last piece steps back to full size, which saves a second compilation.
-            piece = compute(self, jnp.asarray(array[end - size : end].astype(np.int8)))
+            piece = compute(observer, jnp.asarray(array[end - size : end].astype(dtype)))
             if isinstance(piece, jax.core.Tracer):  # Constant signals inside a caller's jit.
-                return compute(self, jnp.asarray(array, jnp.int8))
+                return compute(observer, jnp.asarray(array, dtype))
             if result is None:
                 result = np.empty((trials, *piece.shape[1:]), piece.dtype)
             result[end - size : end] = piece
         return result
+
+
+def _length(lengths: Any, trials: int, steps: int) -> int:
+    """The one length that all trials share, if signals of `steps` steps fit in it."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(lengths)):
+        raise InputError("`lengths` cannot be traced. Under jit, pass it as a static number.")
+    given = np.asarray(lengths, dtype=object)
+    if given.shape not in ((), (trials,)) or (given != given.flat[0]).any():
+        raise InputError(
+            "`lengths` must be one number, or the same number for each trial. "
+            "Pass trials of different lengths in separate calls."
+        )
+    name = f"For signals of {steps:,} steps, `lengths`"
+    return whole(name, given.flat[0], low=steps, high=max(steps, MAX_STEPS))
+
+
+def _unless_bad(
+    compute: Callable[[Any, Signals], Array], observer: Observer, signals: Array
+) -> Array:
+    """`compute` on traced signals, with no answer for the trials that hold a bad value."""
+    clean, good = screened(signals, real=observer.takes_real_values)
+    result = compute(observer, clean)
+    good = good.reshape(-1, *[1] * (result.ndim - 1))
+    if jnp.issubdtype(result.dtype, jnp.integer):
+        return jnp.where(good, result, _NO_ANSWER)
+    # A product passes the NaN on to gradients too, where a selection would hide it.
+    return result * jnp.where(good, 1, jnp.nan)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

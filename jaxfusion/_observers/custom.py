@@ -1,6 +1,6 @@
 """A user's own equinox Module, behind the interface of the other observers."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -24,6 +24,7 @@ class ModuleObserver(Observer):
     """
 
     module: Any
+    takes_real_values: ClassVar[bool] = True
 
     def bytes_per_step(self) -> int:
         return 400

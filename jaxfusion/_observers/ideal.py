@@ -1,5 +1,8 @@
 """The exact Bayesian observer of a task: the forward algorithm over its hidden chain."""
 
+from dataclasses import replace
+from typing import Self
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -15,13 +18,15 @@ from .forward import Forward, leap, leap_length, step
 class IdealObserver(Observer):
     """P(class | signals) under the task's own probabilities, the redrawing rule included.
 
-    A trial is taken to be as long as the signals. Signals that the task cannot produce in any
-    class leave the belief at the prior.
+    Signals shorter than `steps` are the start of a trial, whose burst may be yet to come. Longer
+    ones are a whole trial. Signals that the task cannot produce in any class leave the belief at
+    the prior.
 
     Attributes:
         prior, initial, transition: The task's chain, with the redrawing rule unfolded.
         tables: For each group of channels, P(symbol | class, state) over its largest value.
         kept: 1 for the states in which a trial may end.
+        steps: The length of the task's trials. If it is None, any signals are a whole trial.
     """
 
     prior: Float[Array, " class"]
@@ -30,6 +35,7 @@ class IdealObserver(Observer):
     tables: tuple[Float[Array, "class state symbol"], ...]
     kept: Float[Array, " state"]
     widths: tuple[int, ...] = eqx.field(static=True, converter=tuple)
+    steps: int | None = eqx.field(static=True, default=None)
     _leap_length: int = eqx.field(static=True, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -39,8 +45,8 @@ class IdealObserver(Observer):
         self._leap_length = 1 if single_steps else leap_length(*map(np.asarray, parts))
 
     @classmethod
-    def of(cls, chain: Chain, view: View) -> "IdealObserver":
-        """The ideal observer of `chain`, given the channels in `view`."""
+    def of(cls, chain: Chain, view: View, steps: int | None = None) -> "IdealObserver":
+        """The ideal observer of `steps` steps of `chain`, given the channels in `view`."""
         seen, kept = chain.seen_through(view.channels).unfold()
         tiny = np.finfo(np.float64).tiny
         return cls(
@@ -53,7 +59,11 @@ class IdealObserver(Observer):
             ),
             kept=jnp.asarray(kept),
             widths=seen.widths,
+            steps=steps,
         )
+
+    def for_length(self, steps: int) -> Self:
+        return self if steps == self.steps else replace(self, steps=steps)
 
     def logits(self, signals: Signals) -> Float[Array, "trial class"]:
         chance = self._chance_kept(signals.shape[1])
@@ -98,13 +108,14 @@ class IdealObserver(Observer):
         return step(past, self.transition, self._likelihood(codes))
 
     def _chance_kept(self, steps: int) -> Float[Array, "step class state"]:
-        """P(the trial is not drawn again | class, state) at each step."""
+        """P(the trial is not drawn again | class, state) at each of its first `steps` steps."""
 
         def back(chance: Array, _: None) -> tuple[Array, Array]:
             return (self.transition * chance[:, None]).sum(axis=-1), chance
 
         last = jnp.broadcast_to(self.kept, self.initial.shape)
-        return jax.lax.scan(back, last, length=steps, reverse=True)[1]
+        length = max(steps, self.steps or 0)
+        return jax.lax.scan(back, last, length=length, reverse=True)[1][:steps]
 
     def _posterior(
         self,

@@ -1,5 +1,8 @@
 """The recurrent observer, and its rollout with a hand-derived gradient."""
 
+from collections.abc import Callable
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +18,8 @@ from .base import Observer, View, kernel
 class RNNObserver(Observer):
     """h_t = relu(x_t W_in + b_in + h_(t-1) W_rec + b_rec), with logits SUM_t (h_t W_out + b_out).
 
-    The input x_t holds a left and a right indicator for each channel in turn, and h_0 is zero.
+    The input x_t holds max(-s, 0) and max(s, 0) for each channel's signal s in turn, which for
+    symbols are a left and a right indicator. h_0 is zero.
     The read-out always has the three classes left, none and right, but the observer answers
     only with its `classes`.
     """
@@ -26,6 +30,7 @@ class RNNObserver(Observer):
     recurrent_bias: Float[Array, " unit"]
     readout_weights: Float[Array, "unit 3"]
     readout_bias: Float[Array, " 3"]
+    takes_real_values: ClassVar[bool] = True
 
     @classmethod
     def untrained(cls, units: int, view: View, key: PRNGKeyArray) -> "RNNObserver":
@@ -53,12 +58,12 @@ class RNNObserver(Observer):
         return self._own_classes(self.readout(signals))
 
     def running_logits(self, signals: Signals) -> Float[Array, "trial step class"]:
-        evidence = _rollout(*self._layers(), _inputs(signals)) + self.readout_bias[None, None]
+        evidence = _rollout(*self._layers(), signals) + self.readout_bias[None, None]
         return self._own_classes(jnp.cumsum(evidence, axis=0).swapaxes(0, 1))
 
     def readout(self, signals: Signals) -> Float[Array, "trial 3"]:
         """Kernel: the logits of left, none and right, summed over the trial."""
-        evidence = _rollout(*self._layers(), _inputs(signals))
+        evidence = _rollout(*self._layers(), signals)
         return evidence.sum(axis=0) + signals.shape[1] * self.readout_bias[None]
 
     def _layers(self) -> tuple[Array, Array, Array]:
@@ -70,16 +75,27 @@ class RNNObserver(Observer):
 
 
 def _inputs(signals: Signals) -> Float[Array, "step trial input"]:
-    """The indicators, and a constant 1 that carries the bias."""
+    """Each signal's left and right part, and a constant 1 that carries the bias."""
     by_step = signals.swapaxes(0, 1)
-    shown = jnp.stack([by_step == -1, by_step == 1], axis=-1).reshape(*by_step.shape[:2], -1)
+    if signals.dtype == jnp.int8:
+        sides = [by_step == -1, by_step == 1]
+    else:
+        # At 0, `maximum` has the mean of its two slopes, where `relu` would have none.
+        sides = [jnp.maximum(side * by_step.astype(jnp.float32), 0) for side in (-1, 1)]
+    shown = jnp.stack(sides, axis=-1).reshape(*by_step.shape[:2], -1)
     return jnp.pad(shown, ((0, 0), (0, 0), (0, 1)), constant_values=True).astype(jnp.float32)
 
 
+def _recurrence(signals: Signals) -> Callable[..., Array]:
+    """The hand-derived gradient covers the weights alone, which is all that symbols can have."""
+    return _symbol_states if signals.dtype == jnp.int8 else _states
+
+
 def _rollout(
-    w_in: Array, w_rec: Array, w_out: Array, inputs: Array
+    w_in: Array, w_rec: Array, w_out: Array, signals: Signals
 ) -> Float[Array, "step trial 3"]:
     """The read-out of each step, computed in blocks of steps whose states fit in the cache."""
+    inputs = _inputs(signals)
     steps, trials, _ = inputs.shape
     length = min(steps, piece_size(4 * trials * len(w_rec), cpu_bytes=1_000_000))
     count = -(-steps // length)
@@ -87,7 +103,7 @@ def _rollout(
     blocks = jnp.pad(inputs, ((0, count * length - steps), (0, 0), (0, 0)))
 
     def advance(hidden: Array, block: Array) -> tuple[Array, Array]:
-        states = _states(w_in, w_rec, hidden, block)
+        states = _recurrence(signals)(w_in, w_rec, hidden, block)
         return states[-1], states @ w_out
 
     start = jnp.zeros((trials, len(w_rec)), w_rec.dtype)
@@ -95,12 +111,11 @@ def _rollout(
     return readout.reshape(-1, trials, 3)[:steps]
 
 
-@jax.custom_vjp
 def _states(
     w_in: Array, w_rec: Array, start: Array, inputs: Array
 ) -> Float[Array, "step trial unit"]:
     def advance(hidden: Array, x: Array) -> tuple[Array, Array]:
-        hidden = jnp.maximum(hidden @ w_rec + x @ w_in, 0)
+        hidden = jax.nn.relu(hidden @ w_rec + x @ w_in)
         return hidden, hidden
 
     return jax.lax.scan(advance, start, inputs)[1]
@@ -127,11 +142,13 @@ def _states_backward(saved: tuple, d_states: Float[Array, "step trial unit"]) ->
     return *products, d_start, None
 
 
-_states.defvjp(_states_forward, _states_backward)
+_symbol_states = jax.custom_vjp(_states)
+_symbol_states.defvjp(_states_forward, _states_backward)
 
 
 @kernel
 def _hidden_states(observer: RNNObserver, signals: Signals) -> Float[Array, "trial step unit"]:
     w_in, w_rec, _ = observer._layers()
     start = jnp.zeros((len(signals), observer.units), w_rec.dtype)
-    return _states(w_in, w_rec, start, _inputs(observer.view.select(signals))).swapaxes(0, 1)
+    inputs = _inputs(observer.view.select(signals))
+    return _recurrence(signals)(w_in, w_rec, start, inputs).swapaxes(0, 1)

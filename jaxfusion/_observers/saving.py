@@ -44,7 +44,7 @@ def to_record(observer: Observer) -> Record:
     if isinstance(observer, CountObserver):
         header |= {"patterns": dataclasses.asdict(observer.patterns), "steps": observer.steps}
     elif isinstance(observer, IdealObserver):
-        header["widths"] = observer.widths
+        header |= {"widths": observer.widths, "steps": observer.steps}
     return Record(header, named_arrays(observer))
 
 
@@ -58,7 +58,8 @@ def from_record(record: Record, like: eqx.Module | None = None) -> Observer:
         return CountObserver(view=view, patterns=patterns, steps=header["steps"], **arrays)
     if kind == IdealObserver.__name__:
         tables = tuple(arrays.pop(f"tables.{group}") for group in range(len(header["widths"])))
-        return IdealObserver(view=view, tables=tables, widths=header["widths"], **arrays)
+        widths, steps = header["widths"], header.get("steps")
+        return IdealObserver(view=view, tables=tables, widths=widths, steps=steps, **arrays)
     if kind == RNNObserver.__name__:
         return RNNObserver(view=view, **arrays)
     if like is None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from _multisensory.errors import InputError
 
-from .._observers.base import checked_signals
+from .._observers.signals import checked_signals, kernel_type
 from .._symbols import LEFT_NONE_RIGHT, LEFT_RIGHT, Signals
 from .._tasks.task import Task
 
@@ -49,21 +49,23 @@ def _draw(sampler: Any, key: PRNGKeyArray, index: Int[Array, " trial"]) -> Label
 
 @dataclass(frozen=True)
 class ArrayData:
-    """A user's own trials."""
+    """A user's own trials, and the type in which kernels get their signals."""
 
     signals: np.ndarray
     direction: Int8[np.ndarray, " trial"]
+    dtype: str
 
     @classmethod
-    def checked(cls, data: Any) -> "ArrayData":
-        """From `Trials`, or a pair of signals and directions."""
+    def checked(cls, data: Any, *, real: bool) -> "ArrayData":
+        """From `Trials`, or a pair of signals and directions. Only networks take `real` signals."""
         if not isinstance(data, tuple | list) or len(data) < 2:
             raise InputError(
                 "Give a task, such as BurstTask(8), or trials as a pair (signals, direction), "
                 f"not {type(data).__name__}."
             )
         signals = checked_signals(data[0])
-        return cls(signals, _checked_directions(data[1], len(signals)))
+        dtype = np.dtype(kernel_type(signals, real=real)).name
+        return cls(signals, _checked_directions(data[1], len(signals)), dtype)
 
     @property
     def trials(self) -> int:
@@ -80,7 +82,8 @@ class ArrayData:
 
     def take(self, index: Int[np.ndarray, " trial"]) -> Labelled:
         """The signals and directions of the trials numbered `index`."""
-        return jnp.asarray(self.signals[index].astype(np.int8)), jnp.asarray(self.direction[index])
+        signals = self.signals[index].astype(self.dtype)
+        return jnp.asarray(signals), jnp.asarray(self.direction[index])
 
 
 Data = TaskData | ArrayData

@@ -56,7 +56,7 @@ class Plan:
         """Train the observer."""
         if self.model is None:
             assert isinstance(self.source, Task)
-            return IdealObserver.of(self.source.chain, self.view)
+            return IdealObserver.of(self.source.chain, self.view, self.source.steps)
         if isinstance(self.model, Patterns):
             return fit_counts(self._data(seed), self.view, self.model)
         run = self.start_descent(seed, checkpoint)
@@ -98,7 +98,11 @@ def plan(
     if isinstance(source, Task):
         steps, total = source.steps, source.channels
     else:
-        source = ArrayData.checked(source)
+        if isinstance(observer, Observer):
+            real = observer.takes_real_values
+        else:
+            real = not isinstance(observer, str) or observer.startswith("rnn")
+        source = ArrayData.checked(source, real=real)
         require_every_class(source.direction, source.classes)
         steps, total = source.shape
         if trials is not None:
