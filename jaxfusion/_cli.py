@@ -64,8 +64,8 @@ def main() -> None:
 @click.option("--trials", type=int, help="Training trials.  [default: 100,000, or the recipe's]")
 @click.option("--test-trials", default=100_000, show_default=True, help="Test trials per task.")
 @click.option(
-    "--recipe", type=click.Choice(["default", "paper"]), default="default", show_default=True,
-    help="How RNNs are trained.",
+    "--recipe", type=click.Choice(["default", "taught", "paper"]), default="default",
+    help="How RNNs are trained. The default is taught: from the ideal posterior, with tied units.",
 )  # fmt: skip
 @runner_options
 def sweep(
@@ -105,7 +105,7 @@ def sweep(
 @_repeats_option
 @runner_options
 def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) -> None:
-    """Make every analysis of the paper, with the default RNN recipe."""
+    """Make every analysis of the paper, with RNNs that are taught the ideal posterior."""
     _warm_up(runner["workers"], runner["scheduler"])
     from ._analyses.paper import paper_study
 
@@ -171,7 +171,7 @@ def _run(study: Study, out: Path, command: str, **runner: Any) -> None:
 
 def _conclude(page: Path, accuracy: DataFrame) -> None:
     """Print the main table and where the results are, and fail if any job did."""
-    from ._analyses.tables import matched, mean_over_repeats
+    from ._analyses.tables import matched, mean_over_repeats, shown_names, training_notes
 
     table = matched(mean_over_repeats(accuracy))
     table["percent"] = [f"{100 * x:.1f}" if x >= 0 else "-" for x in table["accuracy"]]
@@ -179,8 +179,10 @@ def _conclude(page: Path, accuracy: DataFrame) -> None:
     wide = wide.loc[table["observer"].unique(), table["test_task"].unique()]
     title = "Accuracy (%) on each task, trained and tested alike"
     if table["se"].notna().any():
-        title += f"; standard errors up to {100 * table['se'].max():.2f}"
-    print_table(wide.reset_index(), title=title)
+        title += f"; standard errors up to {100 * table['total_se'].max():.2f}"
+    print_table(wide.rename(index=shown_names(table)).reset_index(), title=title)
+    for note in training_notes(table):
+        click.echo(note)
     click.echo(f"\nTable:  {page.with_name('accuracy.csv')}\nReport: {page}")
     if len(errors := accuracy.loc[accuracy["status"] != "ok", "error"]):
         raise click.ClickException(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from .._observers.base import Observer
+from .._observers.base import Observer, Provenance
 from .._observers.counts import CountObserver
 from .._tasks.names import PAPER_TASKS, task
 from .._tasks.sampling import Trials
@@ -16,13 +16,16 @@ from .._tasks.task import Task
 from .._training.recipes import Recipe
 from .._training.train import train
 from .evaluate import difference_of
-from .results import Cell, Results
+from .results import NO_NETWORK, Cell, Results
 from .study import Study
+from .tables import total_se
 
 COUNT_OBSERVERS = ("lf", "nlf", "nlf2", "nlf3")
 MAIN_OBSERVERS = (*COUNT_OBSERVERS, "rnn", "ideal")
 UNISENSORY = ("lf@0", "nlf2@0", "nlf3@0", "rnn@0", "ideal@0")
 """With one channel, `nlf` is `lf`."""
+
+_UNRECORDED = Provenance("unknown recipe", "its training was not recorded")
 
 CONTRASTS = (
     *(("nlf", "lf"), ("nlf2", "nlf"), ("nlf3", "nlf2"), ("nlf3", "nlf"), ("rnn", "nlf3")),
@@ -61,8 +64,17 @@ def demo_study() -> Study:
 def trial_table(
     trials: Trials, observers: Mapping[str, Observer], *, trial: int = 0
 ) -> pd.DataFrame:
-    """One trial, step by step: `emitting`, each `channel_N`, and each `p_right_<observer>`."""
+    """One trial, step by step: `emitting`, each `channel_N`, and each `p_right_<observer>`.
+
+    `recipe_<observer>` and `training_<observer>` say how each network was trained.
+    """
     signals = np.asarray(trials.signals[trial])
+    networks = {
+        f"{column}_{name}": text
+        for name, observer in observers.items()
+        if observer.provenance or observer.takes_real_values
+        for column, text in (observer.provenance or _UNRECORDED)._asdict().items()
+    }
     return pd.DataFrame(
         {
             "step": np.arange(len(signals)),
@@ -70,6 +82,7 @@ def trial_table(
             "emitting": np.asarray(trials.emitting[trial]).astype(int),
             **{f"channel_{index}": shown for index, shown in enumerate(signals.T)},
             **{f"p_right_{k}": o.probability_right(signals[None])[0] for k, o in observers.items()},
+            **networks,
         }
     )
 
@@ -123,11 +136,26 @@ def weight_table(results: Results) -> pd.DataFrame:
 
 
 def contrast_table(results: Results) -> pd.DataFrame:
-    """Paired differences between observers trained and tested alike, averaged over repeats."""
-    layout, rows = results.layout, []
+    """Paired differences between observers trained and tested alike, averaged over repeats.
+
+    `se` is over the test trials, and `total_se` adds the spread between repeats. `recipe` and
+    `training` are those of the pair's first network.
+    """
+    layout, networks, rows = results.layout, results.networks, []
     for pair, name, repeat in product(CONTRASTS, layout.tasks, range(layout.repeats)):
         first, second = (results.correct(Cell(observer, name, name, repeat)) for observer in pair)
         if first is not None and second is not None:
-            rows.append((*pair, name, *difference_of(first, second)))
-    table = pd.DataFrame(rows, columns=["observer", "minus", "task", "difference", "se"])
-    return table.groupby(["observer", "minus", "task"], sort=False, as_index=False).mean()
+            network = networks.get((pair[0], name)) or networks.get((pair[1], name), NO_NETWORK)
+            rows.append((*pair, name, *difference_of(first, second), *network))
+    keys = ["observer", "minus", "task"]
+    each = pd.DataFrame(rows, columns=[*keys, "difference", "se", *Provenance._fields])
+    table = each.groupby(keys, sort=False, as_index=False).agg(
+        difference=("difference", "mean"),
+        se=("se", "mean"),
+        repeats=("difference", "count"),
+        repeat_sd=("difference", "std"),
+        recipe=("recipe", "first"),
+        training=("training", "first"),
+    )
+    table.insert(5, "total_se", total_se(table, "se"))
+    return table

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +12,23 @@ from jaxtyping import Bool
 
 from _multisensory.job import Outcome
 
-from .._observers.base import Observer
+from .._observers.base import Observer, Provenance, with_provenance
+from .._observers.counts import CountObserver
+from .._observers.custom import ModuleObserver
+from .._observers.ideal import IdealObserver
+from .._observers.rnn import RNNObserver
 from .._observers.saving import Record, from_record
+from .._training.learners import is_mirrored
+from .._training.recipes import Recipe, describe
 from .evaluate import accuracy_of, difference_of
 
 IDEAL = "ideal"
 COLUMNS = (
     *("observer", "train_task", "test_task", "repeat", "accuracy", "se"),
     *("ideal_accuracy", "gap", "gap_se", "test_trials", "status", "error"),
+    *(*Provenance._fields, "test_burst", "test_steps"),
 )
+NO_NETWORK = Provenance("", "")
 
 
 class Cell(NamedTuple):
@@ -92,7 +102,36 @@ class Results:
     def observer(self, observer: str, task: str) -> Observer | None:
         """The first repeat of a trained observer, or None if its training failed."""
         record = self._record(Cell(observer, task, task, 0).train_job)
-        return None if record is None else from_record(record)
+        if record is None:
+            return None
+        return with_provenance(from_record(record), self.networks.get((observer, task)))
+
+    @cached_property
+    def networks(self) -> dict[tuple[str, str], Provenance]:
+        """How each network was trained, by observer and training task."""
+        layout, found = self.layout, {}
+        for observer, task, repeat in product(
+            layout.observers, layout.tasks, range(layout.repeats)
+        ):
+            record = self._record(Cell(observer, task, task, repeat).train_job)
+            if record is None or (observer, task) in found:
+                continue
+            kind = record.header["observer"]
+            if kind in (CountObserver.__name__, IdealObserver.__name__):
+                continue
+            recipe, training = record.provenance or self._inferred_provenance(record)
+            unlisted = [observer] * (layout.repeats > 1 and kind == ModuleObserver.__name__)
+            if observer in self.settings.get("same_start", unlisted):
+                training += ", from the same initial weights in every repeat"
+            found[observer, task] = Provenance(recipe, training)
+        return found
+
+    def _inferred_provenance(self, record: Record) -> Provenance:
+        """For a file that does not say: from the run's recipe, and the weights themselves."""
+        recipe = Recipe(**self.settings["recipe"])
+        rnn = from_record(record) if record.header["observer"] == RNNObserver.__name__ else None
+        tied = isinstance(rnn, RNNObserver) and is_mirrored(rnn)
+        return describe(recipe, taught=recipe.targets == "posterior", tied=tied)
 
     def correct(self, cell: Cell) -> Bool[np.ndarray, " trial"] | None:
         """Whether each test trial was answered correctly, or None if there was no test."""
@@ -104,13 +143,17 @@ class Results:
     def accuracy(self) -> pd.DataFrame:
         """The accuracy table, which `sweep` describes."""
         table = pd.DataFrame(map(self._row, self.layout.cells()), columns=list(COLUMNS))
-        return table.astype({"test_trials": "Int64"})
+        return table.astype(dict.fromkeys(["test_trials", "test_burst", "test_steps"], "Int64"))
 
     def _record(self, name: tuple[str, ...]) -> Record | None:
         return self.outcomes[name].result if name in self.outcomes else None
 
     def _row(self, cell: Cell) -> dict[str, Any]:
         row: dict[str, Any] = cell._asdict() | {"status": "ok", "error": ""}
+        row |= self.networks.get((cell.observer, cell.train_task), NO_NETWORK)._asdict()
+        task = self.settings["task_settings"][cell.test_task]
+        row["test_burst"] = task["burst"] if isinstance(task.get("burst"), int) else None
+        row["test_steps"] = task.get("steps")
         ceiling = Cell.ceiling(cell.test_task)
         needed = (cell.train_job, cell.test_job, ceiling.train_job, ceiling.test_job)
         outcomes = (self.outcomes.get(name, Outcome(name, error="Not run.")) for name in needed)

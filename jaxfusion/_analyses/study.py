@@ -13,6 +13,7 @@ from _multisensory.folder import ResultFolder
 from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
 
 from .._checks import MAX_SEED, MAX_TRIALS, whole
+from .._observers.base import Observer
 from .._observers.saving import Record
 from .._tasks.task import Task
 from .._training.recipes import Recipe
@@ -73,12 +74,18 @@ class Study:
     def settings(self) -> dict[str, Any]:
         """The settings as plain data, for the folder and the report."""
         uses_recipe = any(one.uses_recipe for one in self.plans.values())
+        same_start = dict.fromkeys(
+            label
+            for (label, _), one in self.plans.items()
+            if self.repeats > 1 and isinstance(one.model, Observer) and one.maker is None
+        )
         return asdict(self.layout) | {
             "seed": self.seed,
             "trials": self.trials,
             "test_trials": self.test_trials,
             "network_test_trials": self.network_test_trials,
             "recipe": asdict(self.recipe) if uses_recipe else None,
+            "same_start": list(same_start),
             "task_settings": {name: task.settings() for name, task in self.tasks.items()},
         }
 
@@ -173,8 +180,9 @@ def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell,
     trainings: dict[Name, Job] = {}
     tests: dict[Name, tuple[Cell, Job]] = {}
     for cell in cells:
-        chosen = study.plans[cell.observer, cell.train_task]
         if cell.train_job not in trainings:
+            seed = job_seed(study.seed, "train", cell.train_task, str(cell.repeat))
+            chosen = study.plans[cell.observer, cell.train_task].seeded(seed)
             fingerprint = {
                 "training task": task_digests[cell.train_task],
                 "observer": digest(chosen.model, chosen.view),
@@ -183,15 +191,12 @@ def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell,
                 "recipe": digest(chosen.recipe) if chosen.uses_recipe else "",
             }
             file = f"{safe_name(*cell.train_job[1:], digest(fingerprint)[:8])}.npz"
-            training = Training(
-                chosen,
-                seed=job_seed(study.seed, "train", cell.train_task, str(cell.repeat)),
-                checkpoint=checkpoints and checkpoints / file,
-            )
+            training = Training(chosen, seed, checkpoints and checkpoints / file)
             cost = 30 if chosen.uses_recipe else 1
             trainings[cell.train_job] = Job(
                 cell.train_job, training, fingerprint, cell.observer, cost
             )
+        chosen = _training(trainings[cell.train_job]).plan
         trials = (chosen.uses_recipe and study.network_test_trials) or study.test_trials
         task, task_digest = study.tasks[cell.test_task], task_digests[cell.test_task]
         test = HeldOut(task, task_digest, job_seed(study.seed, "test", cell.test_task), trials)

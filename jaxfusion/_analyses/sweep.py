@@ -15,7 +15,7 @@ from _multisensory.files import write_table
 from .._tasks.names import task as named_task
 from .._tasks.task import Task
 from .._training.recipes import Recipe, as_recipe
-from .._training.train import ObserverLike
+from .._training.train import ObserverLike, is_maker, make_module
 from .evaluate import TEST_TRIALS
 from .study import Study, open_folder, run_study
 
@@ -44,6 +44,12 @@ def labelled(
     return dict(pairs)
 
 
+def _observer_label(observer: ObserverLike) -> str:
+    if isinstance(observer, str):
+        return observer
+    return type(make_module(observer, 0) if is_maker(observer) else observer).__name__
+
+
 def sweep(
     observers: Iterable[ObserverLike] | Mapping[str, ObserverLike],
     tasks: Iterable[Task | str | int] | Mapping[str, Task | str | int],
@@ -61,10 +67,12 @@ def sweep(
     """Train each observer on each task, and test it on every task.
 
     Args:
-        observers: Names or Modules, as for `train`. A dict gives them labels.
+        observers: Names, Modules or functions from a key to a Module, as for `train`. A dict
+            gives them labels.
         tasks: Tasks, or their names. A dict gives them labels.
         seed: With the labels, decides all trials and weights.
         repeats: How often each observer is trained anew. All repeats meet the same test trials.
+            Those of a Module all start from its weights; a function draws new ones for each.
         trials: The size of each training set, as for `train`.
         test_trials: The size of each task's test set, which every observer meets.
         recipe: How RNNs and Modules are trained.
@@ -77,15 +85,14 @@ def sweep(
         A row for each `observer`, `train_task`, `test_task` and `repeat`, with the `accuracy` as
         a fraction and its `se`; the `ideal_accuracy` of the test task's own ideal observer on the
         same `test_trials`; the `gap` up to it, with its paired `gap_se`; and a `status`, which is
-        "ok" or else "failed", with the `error`.
+        "ok" or else "failed", with the `error`. A network's `recipe` and `training` say how it
+        was trained, and `test_burst` and `test_steps` are the test task's lengths.
     """
     given: dict[str, Any] = labelled(
         "tasks", tasks, lambda one: one.name if isinstance(one, Task) else str(one)
     )
     study = Study(
-        observers=labelled(
-            "observers", observers, lambda one: one if isinstance(one, str) else type(one).__name__
-        ),
+        observers=labelled("observers", observers, _observer_label),
         tasks={k: one if isinstance(one, Task) else named_task(one) for k, one in given.items()},
         seed=seed,
         repeats=repeats,

@@ -3,6 +3,8 @@
 import pandas as pd
 
 _CELL = ["observer", "train_task", "test_task"]
+_NETWORK = ["recipe", "training"]
+_LENGTHS = ["test_burst", "test_steps"]
 
 
 def is_fixed(task: pd.Series) -> pd.Series:
@@ -10,23 +12,53 @@ def is_fixed(task: pd.Series) -> pd.Series:
     return task.astype(str).str.fullmatch("[0-9]+")
 
 
+def total_se(table: pd.DataFrame, column: str) -> pd.Series:
+    """sqrt(se^2 + repeat_sd^2 / repeats), where `column` is the se over the shared test trials."""
+    return (table[column] ** 2 + (table["repeat_sd"] ** 2 / table["repeats"]).fillna(0)) ** 0.5
+
+
 def mean_over_repeats(accuracy: pd.DataFrame) -> pd.DataFrame:
     """One row per observer and pair of tasks, with the `repeats` that worked and their `repeat_sd`.
 
-    Repeats share their test trials, so averaging them does not shrink the standard errors.
+    Repeats share their test trials, so averaging them does not shrink `se` and `gap_se`.
+    `total_se` and `gap_total_se` add the spread between repeats to them.
     `ceiling` is the test task's ideal accuracy on the largest test.
     """
     accuracy = accuracy.astype(dict.fromkeys(_CELL, str))
+    accuracy = accuracy.reindex(columns=accuracy.columns.union(_NETWORK + _LENGTHS, sort=False))
     columns = ["accuracy", "se", "gap", "gap_se"]
     groups = accuracy.groupby(_CELL, sort=False)
     table = groups[columns].mean()
     table["repeats"], table["repeat_sd"] = groups["accuracy"].count(), groups["accuracy"].std()
+    table["total_se"], table["gap_total_se"] = total_se(table, "se"), total_se(table, "gap_se")
+    table[_LENGTHS] = groups[_LENGTHS].first()
+    table[_NETWORK] = groups[_NETWORK].first().astype("string").fillna("")
     table = table.reset_index()
     largest = accuracy.sort_values("test_trials", ascending=False, kind="stable")
     table["ceiling"] = table["test_task"].map(
         largest.groupby("test_task")["ideal_accuracy"].first()
     )
     return table
+
+
+def shown_names(table: pd.DataFrame) -> dict[str, str]:
+    """Each observer's label, with its recipe if it is a network: "rnn (taught)"."""
+    names = {name: name for name in table["observer"]}
+    for name, recipes in table[table["recipe"] != ""].groupby("observer")["recipe"]:
+        names[name] = f"{name} ({' or '.join(recipes.unique())})"
+    return names
+
+
+def training_notes(table: pd.DataFrame) -> list[str]:
+    """A sentence for each way in which the table's networks were trained."""
+    networks = table[table["recipe"] != ""]
+    notes = []
+    for (recipe, training), rows in networks.groupby(_NETWORK, sort=False):
+        who = ", ".join(rows["observer"].unique())
+        if networks["observer"].isin(rows["observer"]).sum() > len(rows):
+            who += f" on {', '.join(rows['train_task'].unique())}"
+        notes.append(f"{who} ({recipe}): {training}.")
+    return notes
 
 
 def matched(means: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +75,7 @@ def fixed_lengths(means: pd.DataFrame) -> pd.DataFrame:
 
 def mismatch_cost(means: pd.DataFrame) -> pd.DataFrame:
     """A(k, k') - max_j A(j, k') against k - k', for training on k and testing on k'."""
-    table = fixed_lengths(means)[[*_CELL, "accuracy"]]
+    table = fixed_lengths(means).filter([*_CELL, "accuracy", *_NETWORK])
     best = table.groupby(["observer", "test_task"])["accuracy"].transform("max")
     return table.assign(
         length_difference=table["train_task"].astype(int) - table["test_task"].astype(int),

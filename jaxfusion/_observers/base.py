@@ -1,9 +1,10 @@
 """The interface of every observer."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -53,6 +54,18 @@ def make_view(classes: tuple[int, ...], total: int, channels: Channels) -> View:
     return View(classes, total, tuple(sorted(chosen)))
 
 
+class Provenance(NamedTuple):
+    """How a network was trained. Tables have these as columns.
+
+    Attributes:
+        recipe: "taught" if it learnt from the ideal posterior, "paper", or else "labels".
+        training: Its updates, its targets and any tying of its units, in words.
+    """
+
+    recipe: str
+    training: str
+
+
 class Observer(eqx.Module):
     """Judges the target's direction from signals of shape (trial, step, channel).
 
@@ -64,9 +77,13 @@ class Observer(eqx.Module):
 
     Signals shorter than the observer's task are the start of a trial. `lengths` gives another
     length for the whole trials, in steps. Only the ideal observer's belief depends on it.
+
+    Attributes:
+        provenance: For a network that `train` made, its `recipe` and its `training` in words.
     """
 
     view: View
+    provenance: Provenance | None = eqx.field(static=True, default=None, kw_only=True)
     takes_real_values: ClassVar[bool] = False
 
     @abstractmethod
@@ -146,6 +163,13 @@ class Observer(eqx.Module):
                 result = np.empty((trials, *piece.shape[1:]), piece.dtype)
             result[end - size : end] = piece
         return result
+
+
+def with_provenance(observer: Observer, provenance: Provenance | None) -> Observer:
+    """A copy that says how it was trained. `replace` would need a subclass's own `__init__`."""
+    marked = copy.copy(observer)
+    object.__setattr__(marked, "provenance", provenance)
+    return marked
 
 
 def _length(lengths: Any, trials: int, steps: int) -> int:

@@ -12,7 +12,7 @@ from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
 
 from .._leaves import named_arrays, with_arrays
-from .base import Observer, View
+from .base import Observer, Provenance, View, with_provenance
 from .counts import CountObserver, Patterns
 from .custom import ModuleObserver
 from .ideal import IdealObserver
@@ -34,6 +34,11 @@ class Record(NamedTuple):
     def load(cls, path: str | os.PathLike[str]) -> "Record":
         return cls(*load_arrays(path, **FORMAT))
 
+    @property
+    def provenance(self) -> Provenance | None:
+        """How the observer was trained, if it is a network and the file says."""
+        return Provenance(**self.header["provenance"]) if "provenance" in self.header else None
+
 
 def to_record(observer: Observer) -> Record:
     """An observer's arrays, and the settings that give them meaning."""
@@ -41,6 +46,8 @@ def to_record(observer: Observer) -> Record:
         "observer": type(observer).__name__,
         "view": dataclasses.asdict(observer.view),
     }
+    if observer.provenance:
+        header["provenance"] = observer.provenance._asdict()
     if isinstance(observer, CountObserver):
         header |= {"patterns": dataclasses.asdict(observer.patterns), "steps": observer.steps}
     elif isinstance(observer, IdealObserver):
@@ -61,14 +68,14 @@ def from_record(record: Record, like: eqx.Module | None = None) -> Observer:
         widths, steps = header["widths"], header.get("steps")
         return IdealObserver(view=view, tables=tables, widths=widths, steps=steps, **arrays)
     if kind == RNNObserver.__name__:
-        return RNNObserver(view=view, **arrays)
+        return RNNObserver(view=view, provenance=record.provenance, **arrays)
     if like is None:
         raise InputError(
             "This file holds the weights of a Module of your own, but not its code. "
             "Pass a Module of the same shape as `like`."
         )
     template = like if isinstance(like, Observer) else ModuleObserver(view, like)
-    return with_arrays(template, record.arrays)
+    return with_provenance(with_arrays(template, record.arrays), record.provenance)
 
 
 def save_observer(observer: Observer, path: str | os.PathLike[str]) -> None:

@@ -3,35 +3,41 @@
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import literal, panels
 
-from .._analyses.tables import matched, mean_over_repeats
-from .style import TaskAxis, grid, legend_beside, observer_styles, slant
+from .._analyses.tables import matched, mean_over_repeats, shown_names
+from .style import TaskAxis, grid, legend_beside, note_training, observer_styles, slant
 
 _LABELLED_CELLS = 12
 
 
 def plot_accuracy(accuracy: pd.DataFrame) -> Figure:
-    """Observers trained and tested alike, under the ceiling, and their paired gaps to it."""
+    """Observers trained and tested alike, under the ceiling, and their paired gaps to it.
+
+    Bars are one standard error of the mean, over the test trials and the repeats together.
+    """
     table = matched(mean_over_repeats(accuracy))
+    names = shown_names(table)
     figure, axes = panels(1, 2, size=(3.7, 2.9))
     level, gap = axes[0]
-    axis = TaskAxis(table["test_task"])
+    axis = TaskAxis.of_tests(table)
     axis.draw_ceiling(level, table)
     gap.axhline(0, color="black", linewidth=1.2, zorder=1)
     for name, style in observer_styles(list(table["observer"].unique())).items():
         if name != "ideal":
             rows = table[table["observer"] == name]
-            axis.draw(level, rows, "accuracy", "se", name, **style)
-            axis.draw(gap, rows, "gap", "gap_se", name, **style)
+            axis.draw(level, rows, "accuracy", "total_se", names[name], **style)
+            axis.draw(gap, rows, "gap", "gap_total_se", names[name], **style)
     level.set_ylabel("Accuracy (%)")
     gap.set_ylabel("Points below the ideal observer")
     gap.invert_yaxis()
     for panel in (level, gap):
         axis.finish(panel)
     legend_beside(figure, level)
+    note_training(figure, table)
     return figure
 
 
@@ -40,40 +46,38 @@ def plot_generalisation(accuracy: pd.DataFrame) -> Figure:
     table = mean_over_repeats(accuracy)
     observers = table.groupby("observer", sort=False)
     figure, axes = grid(len(observers), size=(2.8, 2.4), sharey=True)
-    axis = TaskAxis(table["test_task"])
+    axis, names = TaskAxis.of_tests(table), shown_names(table)
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(axis.labels)))
     for panel, (name, rows) in zip(axes, observers, strict=True):
         axis.draw_ceiling(panel, table)
         for trained, colour in zip(axis.labels, colours, strict=True):
             line = rows[rows["train_task"] == trained]
-            axis.draw(panel, line, "accuracy", "se", trained, color=colour, markersize=2)
+            axis.draw(panel, line, "accuracy", "total_se", trained, color=colour, markersize=2)
         axis.finish(panel, prefix="test")
-        panel.set_title(literal(str(name)))
+        panel.set_title(literal(names[str(name)]))
     figure.supylabel("Accuracy (%)", fontsize=9)
     legend_beside(figure, axes[0], title="Trained on")
+    note_training(figure, table)
     return figure
 
 
 def plot_matrices(accuracy: pd.DataFrame) -> Figure:
-    """Each observer's train/test matrix: accuracies as numbers, gaps to the ceiling as colours."""
+    """Each observer's train/test matrix: accuracy as numbers and as colours, on one scale."""
     table = mean_over_repeats(accuracy)
     observers = table.groupby("observer", sort=False)
-    tasks = TaskAxis(table["test_task"]).labels
+    tasks, names = TaskAxis(table["test_task"]).labels, shown_names(table)
     side = 1.5 + 0.2 * min(len(tasks), _LABELLED_CELLS)
     figure, axes = grid(len(observers), size=(side + 0.1, side + 0.1))
-    worst = np.nanmax([100 * table["gap"].max(), 1])
+    known = 100 * table["accuracy"].dropna()
+    low, high = (known.min(), max(known.max(), known.min() + 1)) if len(known) else (0, 100)
+    scale = Normalize(low, high)
     for panel, (name, rows) in zip(axes, observers, strict=True):
-        gaps, levels = (
-            100
-            * rows.pivot(index="train_task", columns="test_task", values=column)
-            .reindex(index=tasks, columns=tasks)
-            .to_numpy(float)
-            for column in ("gap", "accuracy")
-        )
-        image = panel.imshow(gaps, cmap="YlGnBu", vmin=0, vmax=worst)
+        matrix = rows.pivot(index="train_task", columns="test_task", values="accuracy")
+        levels = 100 * matrix.reindex(index=tasks, columns=tasks).to_numpy(float)
+        image = panel.imshow(levels, cmap="YlGnBu", norm=scale)
         if len(tasks) <= _LABELLED_CELLS:
             for row, column in np.argwhere(np.isfinite(levels)):
-                ink = "white" if gaps[row, column] > 0.55 * worst else "black"
+                ink = "white" if scale(levels[row, column]) > 0.55 else "black"
                 text = f"{levels[row, column]:.1f}"
                 size = 5.5 if len(tasks) > 6 else 7
                 panel.text(column, row, text, ha="center", va="center", fontsize=size, color=ink)
@@ -82,10 +86,11 @@ def plot_matrices(accuracy: pd.DataFrame) -> Figure:
         slant([text for text in panel.get_xticklabels() if len(text.get_text()) > 2])
         panel.set_yticks(range(len(tasks)), labels)
         panel.set(xlabel="Test task", ylabel="Training task")
-        panel.set_title(literal(str(name)))
+        panel.set_title(literal(names[str(name)]))
     bar = figure.colorbar(image, ax=axes, shrink=0.7, aspect=30)
-    bar.set_label("Points below the test task's ideal", fontsize=9)
+    bar.set_label("Accuracy (%)", fontsize=9)
     bar.ax.tick_params(labelsize=8)
+    note_training(figure, table)
     return figure
 
 
@@ -93,6 +98,12 @@ def plot_trial(trial: pd.DataFrame) -> Figure:
     """The table that `trial_table` makes: bursts and channels above, beliefs below."""
     channels = trial.filter(regex="^channel_")
     beliefs = trial.filter(regex="^p_right_").rename(columns=lambda c: c.removeprefix("p_right_"))
+    first = trial.iloc[0]
+    observers = pd.DataFrame(
+        [(k, first.get(f"recipe_{k}", ""), first.get(f"training_{k}", "")) for k in beliefs],
+        columns=["observer", "recipe", "training"],
+    )
+    names = shown_names(observers)
     figure, axes = panels(2, 1, size=(7.4, 1.7), sharex=True, height_ratios=(1, 1.6))
     shown, belief = axes[:, 0]
     for row, column in enumerate(channels):
@@ -103,7 +114,9 @@ def plot_trial(trial: pd.DataFrame) -> Figure:
     direction = {-1: "moves left", 0: "is absent", 1: "moves right"}[trial["direction"].iloc[0]]
     shown.set_title(f"The target {direction}; ticks point up for right and down for left")
     for name, style in observer_styles(list(beliefs.columns)).items():
-        belief.plot(trial["step"], beliefs[name], label=literal(name), linewidth=1.1, **style)
+        belief.plot(
+            trial["step"], beliefs[name], label=literal(names[name]), linewidth=1.1, **style
+        )
     bursts = np.flatnonzero(np.diff(trial["emitting"], prepend=0, append=0)).reshape(-1, 2) - 0.5
     for panel in (shown, belief):
         for index, (start, end) in enumerate(bursts):
@@ -111,4 +124,5 @@ def plot_trial(trial: pd.DataFrame) -> Figure:
             panel.axvspan(start, end, color="#dddddd", linewidth=0, zorder=0, label=label)
     belief.set(xlabel="Step", ylabel="P(right)", ylim=(-0.02, 1.02), xlim=(-1, len(trial)))
     legend_beside(figure, belief)
+    note_training(figure, observers)
     return figure

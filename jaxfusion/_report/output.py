@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,11 +15,18 @@ from _multisensory.page import Section, write_report
 from .._analyses.paper import contrast_table
 from .._analyses.results import IDEAL, Results
 from .._analyses.study import open_folder
-from .._analyses.tables import matched, mean_over_repeats
+from .._analyses.tables import matched, mean_over_repeats, shown_names, training_notes
 from .._observers.saving import Record
 from .._training.recipes import Recipe
 from .figures import plot_accuracy
-from .paper import matrices_section, paper_findings, paper_sections
+from .paper import BARS, matrices_section, paper_findings, paper_sections
+
+_AUTOMATIC = {
+    "batch": "set by the trials' length",
+    "trials": "new ones for every update",
+    "mirror": "an RNN's units are tied if the task is symmetric and their number is even",
+}
+"""What a recipe does where a setting is None."""
 
 
 def write_output(results: Results, folder: Path, command: str) -> pd.DataFrame:
@@ -38,17 +46,27 @@ def write_output(results: Results, folder: Path, command: str) -> pd.DataFrame:
         errors = failed.groupby("error", sort=False).size().reset_index(name="rows")
         sections.insert(0, Section("What failed", table=errors))
         findings.insert(0, f"{len(failed)} of {len(accuracy)} rows failed or are unfinished.")
-    findings.append(_method(results))
+    findings += [_method(results), *_training(results, accuracy)]
+    write_report(
+        folder, title=title, finding=findings, sections=sections, settings=_settings(results)
+    )
+    return accuracy
+
+
+def _settings(results: Results) -> dict[str, Any]:
     shown = {k.replace("_", " "): v for k, v in results.settings.items() if v not in (None, [], ())}
     shown |= {f"task {name}": value for name, value in shown.pop("task settings").items()}
-    write_report(folder, title=title, finding=findings, sections=sections, settings=shown)
-    return accuracy
+    if recipe := shown.get("recipe"):
+        recipe = recipe | {"trials": shown.get("trials", recipe["trials"])}
+        shown["recipe"] = {k: _AUTOMATIC[k] if v is None else v for k, v in recipe.items()}
+    return shown
 
 
 def _findings(accuracy: pd.DataFrame) -> list[str]:
     table = matched(mean_over_repeats(accuracy))
     gaps = table[table["observer"] != IDEAL].groupby("observer")["gap"].mean(skipna=False)
-    ranked = [f"{100 * gap:.2f} for {name}" for name, gap in gaps.dropna().sort_values().items()]
+    gaps = gaps.dropna().sort_values().rename(index=shown_names(table))
+    ranked = [f"{100 * gap:.2f} for {name}" for name, gap in gaps.items()]
     if not ranked:
         return []
     return [
@@ -62,23 +80,30 @@ def _method(results: Results) -> str:
     text = f"Each task has {settings['test_trials']:,} test trials, which all observers share"
     if settings["network_test_trials"]:
         text += f"; networks meet the first {settings['network_test_trials']:,}"
-    if recipe := settings["recipe"]:
-        targets = {
-            "posterior": "the exact posterior of the direction",
-            "direction": "the direction",
-        }
-        text += f". Networks had {recipe['updates']:,} updates towards {targets[recipe['targets']]}"
-        if recipe["updates"] < Recipe.updates:
-            text += f", which is fewer than the default {Recipe.updates:,} and may undertrain them"
     return f"{text}."
+
+
+def _training(results: Results, accuracy: pd.DataFrame) -> list[str]:
+    notes = training_notes(accuracy)
+    if not notes:
+        return []
+    recipe = results.settings["recipe"]
+    if recipe["targets"] == "posterior":
+        notes.append(
+            "Count observers learn from labels alone, so a taught network's lead over them is not "
+            "due to its architecture alone."
+        )
+    if recipe["updates"] < Recipe.updates:
+        notes.append(f"Fewer updates than the default {Recipe.updates:,} may undertrain a network.")
+    return [" ".join(notes)]
 
 
 def _sweep_sections(accuracy: pd.DataFrame) -> list[Section]:
     sections = [
         Section(
             "Trained and tested alike",
-            "The ceiling is the exact Bayesian observer of each task. Bars are one standard error; "
-            "on the right they are paired, over the same test trials. The table gives fractions.",
+            f"The ceiling is the exact Bayesian observer of each task. {BARS} On the right they "
+            "are paired, over the same test trials. The table gives fractions.",
             "accuracy",
             partial(plot_accuracy, accuracy),
             matched(mean_over_repeats(accuracy)),

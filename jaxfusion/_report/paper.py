@@ -11,15 +11,16 @@ from .._analyses.results import Results
 from .._tasks.names import task
 from . import figures, paper_figures
 
-_BARS = (
-    "Bars are one standard error. A network may have a shorter test than the ceiling, and so lie "
-    "above it by chance; the right panel compares each observer with the ideal on the same trials."
+BARS = "Bars are one standard error of the mean, over the test trials and any repeats together."
+_SHORTER_TEST = (
+    "A network may have a shorter test than the ceiling, and so lie above it by chance; the right "
+    "panel compares each observer with the ideal on the same trials."
 )
 
 _CLAIMS = (
     ("nlf", "lf", "Fusing the channels nonlinearly"),
     ("nlf3", "nlf", "A window of three steps"),
-    ("rnn", "nlf3", "Recurrence"),
+    ("rnn", "nlf3", "A network in place of the window"),
     ("rnn", "rnn22", "A larger network"),
     ("ideal", "ideal@0", "A second channel"),
 )
@@ -31,11 +32,15 @@ def paper_findings(contrasts: pd.DataFrame) -> list[str]:
     for observer, minus, subject in _CLAIMS:
         rows = contrasts[(contrasts["observer"] == observer) & (contrasts["minus"] == minus)]
         ends = [
-            f"{100 * row['difference']:+.2f} ± {100 * row['se']:.2f} points at k = {row['task']}"
+            f"{100 * row['difference']:+.2f} ± {100 * row['total_se']:.2f} points "
+            f"at k = {row['task']}"
             for row in rows[rows["task"].isin(["1", "8"])].to_dict("records")
         ]
         if ends:
-            findings.append(f"{subject} ({observer} minus {minus}) gives {' and '.join(ends)}.")
+            pair = f"{observer} minus {minus}"
+            if recipe := rows["recipe"].iloc[0]:
+                pair += f"; recipe: {recipe}"
+            findings.append(f"{subject} ({pair}) gives {' and '.join(ends)}.")
     return findings
 
 
@@ -49,7 +54,8 @@ def paper_sections(
     def alike(title: str, name: str, text: str, observers: tuple[str, ...]) -> Section:
         rows = tables.fixed_lengths(accuracy[accuracy["observer"].isin(observers)])
         table = tables.matched(tables.mean_over_repeats(rows))
-        return Section(title, f"{text} {_BARS}", name, partial(figures.plot_accuracy, rows), table)
+        text = f"{text} {BARS} {_SHORTER_TEST}"
+        return Section(title, text, name, partial(figures.plot_accuracy, rows), table)
 
     trial = paper.example_trial(results)
     mismatch, mixed = tables.mismatch_cost(means), tables.mixed_bursts(means)
@@ -68,11 +74,13 @@ def paper_sections(
         alike(
             "Figure 2A: accuracy against burst length",
             "figure-2a",
-            "Each observer is trained and tested on the same length k.",
+            "Each observer is trained and tested on the same length k. The paper's figure also has "
+            "the one-channel curves, which are under Figure S4 here, and the spread of five "
+            "networks.",
             paper.MAIN_OBSERVERS,
         ),
         Section(
-            "Figure 2B-C: training on one length, testing on another",
+            "Figure 2B1-D1: training on one length, testing on another",
             "The panel for ideal shows the ideal observer of the training task, which is no longer "
             "ideal on the others.",
             "figure-2bc",
@@ -80,7 +88,7 @@ def paper_sections(
             tables.fixed_lengths(means),
         ),
         Section(
-            "Figure 2D: the cost of training on the wrong length",
+            "Figure 2B2-D2: the cost of training on the wrong length",
             "Accuracy after training on k and testing on k', minus that of the best training "
             "length for k'. Dots are pairs of lengths, and lines are their means.",
             "figure-2d",
@@ -107,14 +115,16 @@ def paper_sections(
         alike(
             "Figure S2: a small network",
             "figure-s2",
-            "rnn22 has 685 weights, nlf3 has 729, and rnn has 10,903.",
+            "rnn22 has 685 weights, nlf3 has 729, and rnn has 10,903. The paper gives 663 for its "
+            "small network, but 685 by its own formula.",
             ("nlf3", "rnn22", "rnn", "ideal"),
         ),
         Section(
             "Figure S3: learned weights",
             "One dot for each pattern and training task, from the first repeat. A pattern lists "
             "L, 0 or R for each channel. Counts add up to a constant, so only differences between "
-            "weights matter.",
+            "weights matter. The paper draws these with the training length along x and a row for "
+            "each pattern, sorted by summed weight.",
             "figure-s3",
             partial(paper_figures.plot_weights, weights),
             weights,
@@ -122,7 +132,9 @@ def paper_sections(
         alike(
             "Figure S4: one channel against two",
             "figure-s4",
-            "Dashed observers, marked @0, see channel 0 alone; with one channel nlf is lf.",
+            "Dashed observers, marked @0, see channel 0 alone; with one channel nlf is lf. The "
+            "paper draws a scatter instead, of two-channel against one-channel accuracy, each "
+            "relative to nlf.",
             both_forms,
         ),
         Section(
@@ -135,6 +147,6 @@ def paper_sections(
 
 def matrices_section(accuracy: pd.DataFrame, title: str, name: str) -> Section:
     """The train/test matrix of each observer."""
-    text = "Numbers are accuracies in percent. Colours show the gap to the ceiling."
+    text = "Numbers and colours are accuracies in percent. The table has the gaps to the ceiling."
     table = tables.mean_over_repeats(accuracy)
     return Section(title, text, name, partial(figures.plot_matrices, accuracy), table)

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from _multisensory.plotting import COLOURS, panels
 
-from .style import TaskAxis, grid, legend_beside, observer_styles
+from .._analyses.tables import shown_names
+from .style import TaskAxis, grid, legend_beside, note_training, observer_styles
 
 _NAMED_PATTERNS = 9
 
@@ -15,15 +16,16 @@ _NAMED_PATTERNS = 9
 def plot_mismatch(table: pd.DataFrame) -> Figure:
     """The table of `mismatch_cost`: a dot for each pair of lengths, and their means as a line."""
     figure, axes = panels(size=(5.4, 3.1))
-    panel = axes[0, 0]
+    panel, names = axes[0, 0], shown_names(table)
     for name, style in observer_styles(list(table["observer"].unique())).items():
         rows = table[table["observer"] == name]
         x, y = rows["length_difference"], 100 * rows["below_best"]
         panel.scatter(x, y, s=5, color=style["color"], alpha=0.3, linewidths=0)
-        panel.plot(y.groupby(x).mean(), label=name, linewidth=1.2, **style)
+        panel.plot(y.groupby(x).mean(), label=names[name], linewidth=1.2, **style)
     panel.set_xlabel("Training length minus test length, k - k'")
     panel.set_ylabel("A(k, k') - max A(j, k') (points)")
     legend_beside(figure, panel)
+    note_training(figure, table)
     return figure
 
 
@@ -31,7 +33,7 @@ def plot_mixed(table: pd.DataFrame) -> Figure:
     """The table of `mixed_bursts`: a panel for each observer."""
     observers = table.groupby("observer", sort=False)
     figure, axes = grid(len(observers), size=(3.0, 2.6), sharey=True)
-    axis = TaskAxis(table["test_task"])
+    axis, names = TaskAxis.of_tests(table), shown_names(table)
     for panel, (name, rows) in zip(axes, observers, strict=True):
         axis.draw_ceiling(panel, table)
         low, high = (axis.values(rows, column) for column in ("fixed_lowest", "fixed_highest"))
@@ -41,11 +43,12 @@ def plot_mixed(table: pd.DataFrame) -> Figure:
         for (trained, line), colour in zip(
             rows.groupby("train_task"), COLOURS[6:][::2], strict=False
         ):
-            axis.draw(panel, line, "accuracy", "se", str(trained), color=colour, markersize=2)
+            axis.draw(panel, line, "accuracy", "total_se", str(trained), color=colour, markersize=2)
         axis.finish(panel, prefix="test")
-        panel.set_title(str(name))
+        panel.set_title(names[str(name)])
     figure.supylabel("Accuracy (%)", fontsize=9)
     legend_beside(figure, axes[0], title="Trained on")
+    note_training(figure, table)
     return figure
 
 
@@ -53,7 +56,7 @@ def plot_emitting(table: pd.DataFrame) -> Figure:
     """The table of `emitting_table`: each task's distribution, as bars about its tick."""
     figure, axes = panels(size=(6.4, 3.0))
     panel = axes[0, 0]
-    axis = TaskAxis(table["task"])
+    axis = TaskAxis(table["task"], "burst length")
     for x, name in zip(axis.x, axis.labels, strict=True):
         rows = table[(table["task"] == name) & (table["probability"] > 1e-4)]
         width = 0.85 * rows["probability"] / rows["probability"].max()

@@ -1,7 +1,9 @@
 """What the figures share: an observer's colour, the axis of tasks, and the ceiling."""
 
 import math
+import textwrap
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,22 @@ from matplotlib.text import Text
 
 from _multisensory.plotting import COLOURS, literal, panels
 
-_USUAL = ("lf", "nlf", "nlf2", "nlf3", "rnn", "rnn22")
+from .._analyses.tables import training_notes
+
+_USUAL = dict(zip(("lf", "nlf", "nlf2", "nlf3", "rnn"), COLOURS, strict=False), rnn22=COLOURS[7])
+_SPARE = (COLOURS[8], COLOURS[9])
+_BLUES = (COLOURS[6], COLOURS[5])
+"""These look like `lf`, so they are the last to be given out."""
+_LENGTHS = {"test_burst": "burst length", "test_steps": "trial length (steps)"}
+_NOTE_LETTERS_PER_INCH = 17
 
 
 def observer_styles(observers: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The same colour for an observer in every figure. Unisensory forms are dashed."""
-    families = dict.fromkeys([*_USUAL, *(name.partition("@")[0] for name in observers)])
-    families.pop("ideal", None)
-    colours = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(families)}
+    """The same colour for a usual observer in every figure. Unisensory forms are dashed."""
+    families = dict.fromkeys(name.partition("@")[0] for name in observers)
+    others = [name for name in families if name not in (*_USUAL, "ideal")]
+    unused = [colour for name, colour in _USUAL.items() if name not in families]
+    colours = _USUAL | dict(zip(others, cycle([*_SPARE, *unused, *_BLUES])))
     return {
         name: {
             "color": colours.get(name.partition("@")[0], "black"),
@@ -45,6 +55,15 @@ def legend_beside(figure: Figure, panel: Axes, *, title: str | None = None) -> N
     figure.legend(handles, labels, loc="outside right upper", title=title, **options)
 
 
+def note_training(figure: Figure, table: pd.DataFrame) -> None:
+    """Say under the figure how the table's networks were trained."""
+    width = int(_NOTE_LETTERS_PER_INCH * figure.get_figwidth())
+    lines = [line for note in training_notes(table) for line in textwrap.wrap(note, width)]
+    if lines:
+        figure.set_figheight(figure.get_figheight() + 0.13 * len(lines))
+        figure.supxlabel(literal("\n".join(lines)), x=0.01, ha="left", fontsize=7, color="#444444")
+
+
 def slant(labels: Sequence[Text]) -> None:
     """Turn tick labels that would run into their neighbours."""
     for text in labels:
@@ -52,9 +71,13 @@ def slant(labels: Sequence[Text]) -> None:
 
 
 class TaskAxis:
-    """Tasks along the x axis: burst lengths in order and joined by lines, and then the others."""
+    """Tasks along the x axis: numbered ones in order and joined by lines, and then the others.
 
-    def __init__(self, tasks: pd.Series) -> None:
+    `quantity` is what the numbers stand for.
+    """
+
+    def __init__(self, tasks: pd.Series, quantity: str = "task") -> None:
+        self.quantity = quantity
         labels = list(tasks.unique())
         self.lengths = sorted((name for name in labels if name.isdecimal()), key=int)
         self.labels = [*self.lengths, *(name for name in labels if not name.isdecimal())]
@@ -64,6 +87,18 @@ class TaskAxis:
         self.x = np.concatenate(
             [lengths, lengths.max(initial=0) + apart * (1.5 + np.arange(others))]
         )
+
+    @classmethod
+    def of_tests(cls, means: pd.DataFrame) -> "TaskAxis":
+        """The test tasks. Their labels are called lengths only if they are the tasks' lengths."""
+        rows = means[means["test_task"].str.isdecimal()]
+        numbers = [int(name) for name in rows["test_task"]]
+        fitting = (
+            quantity
+            for column, quantity in _LENGTHS.items()
+            if rows[column].dropna().tolist() == numbers
+        )
+        return cls(means["test_task"], next(fitting, "task"))
 
     def values(self, rows: pd.DataFrame, column: str) -> np.ndarray:
         """A column of fractions as percentages, in the order of the axis."""
@@ -97,5 +132,5 @@ class TaskAxis:
         panel.set_xticks(self.x, [literal(name) for name in self.labels])
         named = panel.get_xticklabels()[len(self.lengths) :]
         slant(named)
-        label = f"{prefix} {'task' if named else 'burst length'}".strip()
+        label = f"{prefix} {'task' if named else self.quantity}".strip()
         panel.set_xlabel(label.capitalize())

@@ -1,4 +1,4 @@
-"""The burst task of Anil, Ghosh and Goodman."""
+"""The burst task of Anil, Goodman and Ghosh (2025)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass

@@ -19,11 +19,11 @@ from _multisensory.versions import package_identity
 
 from .._errors import TrainingError
 from .._leaves import named_arrays, with_arrays
-from .._observers.base import Observer
+from .._observers.base import Observer, with_provenance
 from .._observers.ideal import IdealObserver
 from .data import ArrayData, Data, TaskData
-from .learners import Learner
-from .recipes import Recipe
+from .learners import Learner, ScaledRNN
+from .recipes import Recipe, describe
 from .updates import State, make_targets, run_together, start_state
 
 CHECKPOINT_SECONDS = 30.0
@@ -48,7 +48,7 @@ class Run:
         self.block = min(max(_BLOCK_STEPS // (self.batch * steps), 1), 50)
         self.teacher = None
         if isinstance(data, TaskData) and recipe.targets == "posterior":
-            self.teacher = IdealObserver.of(data.task.chain, learner.weights.view)
+            self.teacher = IdealObserver.of(data.task.chain, learner.weights.view, steps)
         self.state = start_state(learner, recipe)
         self.failure: TrainingError | None = None
         if checkpoint is not None:
@@ -102,7 +102,14 @@ class Run:
         """The trained observer."""
         if self.failure is not None:
             raise self.failure
-        return eqx.filter_jit(type(self.state.learner).observer)(self.state.learner)
+        learner = self.state.learner
+        provenance = describe(
+            self.recipe,
+            taught=self.teacher is not None,
+            tied=isinstance(learner, ScaledRNN) and learner.mirror,
+            after=learner.weights.provenance,
+        )
+        return with_provenance(eqx.filter_jit(type(learner).observer)(learner), provenance)
 
     def _fail(self, what: str, guessing: float) -> None:
         self.failure = TrainingError(

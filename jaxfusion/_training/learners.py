@@ -111,6 +111,11 @@ def _mirrored(rnn: RNNObserver) -> RNNObserver:
     )
 
 
+def is_mirrored(rnn: RNNObserver) -> bool:
+    """Whether a network's units are tied in left/right pairs."""
+    return rnn.units % 2 == 0 and np.array_equal(rnn.input_weights, _mirrored(rnn).input_weights)
+
+
 def check_mirror(units: int, recipe: Recipe) -> None:
     """Refuse a recipe that asks for pairs of units where there can be none."""
     if recipe.mirror and (units % 2 or recipe.plain):

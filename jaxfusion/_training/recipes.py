@@ -1,4 +1,4 @@
-"""Recipes for training by gradient descent: the paper's, and the default."""
+"""Recipes for training by gradient descent: the paper's, and `taught`, the default."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,13 +10,15 @@ import optax
 from _multisensory.errors import InputError
 
 from .._checks import MAX_TRIALS, whole
+from .._observers.base import Provenance
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """How an RNN or a Module of your own is trained, by Adam on the cross-entropy.
 
-    The defaults are the default recipe.
+    The defaults are the recipe "taught", which is the default recipe. It gives a network help
+    that count observers do not get: the ideal posterior as its target, and tied units.
 
     Attributes:
         updates: The number of steps of the optimiser.
@@ -61,7 +63,7 @@ class Recipe:
 
     @staticmethod
     def named(name: str, **changes: Any) -> "Recipe":
-        """The recipe "default" or "paper", with `changes`."""
+        """The recipe "taught" (also called "default") or "paper", with `changes`."""
         if not isinstance(name, str) or name not in _NAMED:
             raise InputError(f"Unknown recipe {name!r}. Give {', '.join(_NAMED)}, or a Recipe.")
         return replace(_NAMED[name], **changes)
@@ -82,6 +84,7 @@ class Recipe:
 
 _NAMED = {
     "default": Recipe(),
+    "taught": Recipe(),
     "paper": Recipe(
         updates=900 * 16_000 // 32,
         batch=32,
@@ -93,6 +96,22 @@ _NAMED = {
         plain=True,
     ),
 }
+
+
+def describe(
+    recipe: Recipe, *, taught: bool, tied: bool, after: Provenance | None = None
+) -> Provenance:
+    """What a network got from `recipe`, perhaps `after` other training.
+
+    Whether it was `taught` the posterior and had `tied` units depends on its task too.
+    """
+    name = "taught" if taught else "paper" if recipe == _NAMED["paper"] else "labels"
+    target = "the ideal posterior" if taught else "the trials' labels"
+    training = f"{recipe.updates:,} updates towards {target}{', with tied units' * tied}"
+    if after is None:
+        return Provenance(name, training)
+    name = name if name == after.recipe else f"{after.recipe}, then {name}"
+    return Provenance(name, f"{after.training}, then {training}")
 
 
 def as_recipe(recipe: Recipe | str) -> Recipe:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import equinox as eqx
 import jax
@@ -25,7 +26,8 @@ from .learners import Learner, check_mirror, rnn_learner
 from .logistic import fit_counts
 from .recipes import Recipe, as_recipe
 
-ObserverLike: TypeAlias = str | eqx.Module
+Maker: TypeAlias = Callable[[jax.Array], eqx.Module]
+ObserverLike: TypeAlias = str | eqx.Module | Maker
 
 TRAINING_TRIALS = 100_000
 MAX_UNITS = 4096
@@ -39,6 +41,7 @@ class Plan:
     Attributes:
         model: The patterns to count, the number of an RNN's units, an observer whose arrays are
             the starting point, or None for the ideal observer.
+        maker: The user's function from a key to a Module, until `seeded` has called it.
     """
 
     model: Patterns | int | Observer | None
@@ -46,11 +49,20 @@ class Plan:
     source: Task | ArrayData
     trials: int
     recipe: Recipe
+    maker: Maker | None = None
 
     @property
     def uses_recipe(self) -> bool:
         """Whether the observer is trained by gradient descent."""
         return isinstance(self.model, int | Observer)
+
+    def seeded(self, seed: int) -> "Plan":
+        """The plan with the initial weights that `seed` gives, if a function draws them."""
+        if self.maker is None:
+            return self
+        module = make_module(self.maker, seed)
+        model = module if isinstance(module, Observer) else ModuleObserver(self.view, module)
+        return replace(self, model=model, maker=None)
 
     def run(self, seed: int, checkpoint: Path | None = None) -> Observer:
         """Train the observer."""
@@ -85,6 +97,23 @@ def purpose_key(seed: int, purpose: str) -> jax.Array:
     return jax.random.key(job_seed(seed, purpose))
 
 
+def is_maker(observer: object) -> TypeGuard[Maker]:
+    """Whether `observer` is a function that makes a Module, and not a Module or its class."""
+    return callable(observer) and not isinstance(observer, eqx.Module | type)
+
+
+def make_module(maker: Maker, seed: int) -> eqx.Module:
+    """The Module that a user's function makes from the key for `seed`."""
+    wanted = "A function given as an observer must map a random key to an equinox Module"
+    try:
+        module = maker(purpose_key(seed, "initial weights"))
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
+        raise InputError(f"{wanted}. Calling it gave: {error}") from error
+    if not isinstance(module, eqx.Module):
+        raise InputError(f"{wanted}, not to {type(module).__name__}.")
+    return module
+
+
 def plan(
     observer: ObserverLike,
     source: Any,
@@ -95,6 +124,8 @@ def plan(
 ) -> Plan:
     """Check everything that `train` is given."""
     recipe = as_recipe(recipe)
+    maker = observer if is_maker(observer) else None
+    observer = observer if maker is None else make_module(maker, 0)
     if isinstance(source, Task):
         steps, total = source.steps, source.channels
     else:
@@ -120,7 +151,7 @@ def plan(
         recipe = recipe if trials is None else replace(recipe, trials=trials)
         trials = recipe.trials
     size = whole("trials", TRAINING_TRIALS if trials is None else trials, low=2, high=MAX_TRIALS)
-    return Plan(model, view, source, size, recipe)
+    return Plan(model, view, source, size, recipe, maker)
 
 
 def _model(
@@ -139,7 +170,8 @@ def _model(
     if match is None:
         raise InputError(
             f"Unknown observer {observer!r}. Give lf, nlf, nlf2, nlf3, ..., rnn, rnn22, ... or "
-            "ideal (with @0 for channel 0 alone), or an instance of an equinox Module."
+            "ideal (with @0 for channel 0 alone), an instance of an equinox Module, or a function "
+            "that makes one, such as `lambda key: MyModule(key)`."
         )
     family, number, channel = match.groups()
     if channel is not None and channels is not None:
@@ -168,13 +200,15 @@ def train(
     Args:
         observer: "lf", "nlf", "nlfW" for a window of W steps, "rnn", "rnnN" for N units, or
             "ideal". Or an equinox Module, as `ModuleObserver` describes; training starts from its
-            weights, as it does from those of a trained RNN.
-        task: A task, or `Trials`, or a pair of arrays (signals, direction).
+            weights, as it does from those of a trained RNN. Or a function from a random key to a
+            Module, so that `seed` decides its initial weights.
+        task: A task, or `Trials`, or a pair of arrays (signals, direction). Only networks take
+            signals other than -1, 0 and +1.
         seed: Decides the training trials and the initial weights.
         channels: The index, from 0, of the one channel that the observer sees, or several.
         trials: The size of the training set. The default is 100,000 for the count observers, and
             the recipe's for the others.
-        recipe: "default", "paper" or a `Recipe`, for an RNN or a Module.
+        recipe: "taught" (the default), "paper" or a `Recipe`, for an RNN or a Module.
         checkpoint: A file in which an RNN or a Module is saved as it trains. The same call again
             goes on from it, and it is removed at the end.
 
@@ -184,4 +218,4 @@ def train(
     with use_compilation_cache():
         checked = plan(observer, task, channels=channels, trials=trials, recipe=recipe)
         seed = whole("seed", seed, low=0, high=MAX_SEED)
-        return checked.run(seed, None if checkpoint is None else Path(checkpoint))
+        return checked.seeded(seed).run(seed, None if checkpoint is None else Path(checkpoint))

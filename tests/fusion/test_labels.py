@@ -1,0 +1,169 @@
+"""Tables and figures say what they show."""
+
+import colorsys
+import json
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgb
+
+import jaxfusion as jf
+from _multisensory.job import Outcome
+from jaxfusion._analyses.paper import contrast_table
+from jaxfusion._analyses.results import Cell, Results, scores_record
+from jaxfusion._analyses.study import Study, _jobs
+from jaxfusion._cli import _conclude
+from jaxfusion._observers.saving import to_record
+from jaxfusion._report.output import write_output
+from jaxfusion._training.train import plan
+
+TASK = jf.BurstTask(2, steps=10, p_emit=0.3)
+TAUGHT = "2,000 updates towards the ideal posterior, with tied units"
+
+
+class Summed(eqx.Module):
+    gain: jax.Array
+
+    def __call__(self, trial):
+        return jnp.array([0.0, 1.0]) * self.gain * trial.sum()
+
+
+def untrained(observer, task=TASK, **options):
+    """A network as training would label it, without the updates."""
+    return plan(observer, task, **options).start_descent(0, None).result()
+
+
+@pytest.fixture(scope="module")
+def results():
+    """Two repeats on two trial lengths. Of 100 trials `rnn` gets 60 and 80, and the rest 90."""
+    tasks = {"10": TASK, "20": replace(TASK, steps=20)}
+    study = Study(observers={"rnn": "rnn4", "ideal": "ideal"}, tasks=tasks, repeats=2)
+    trained = {"rnn": untrained("rnn4", recipe="taught"), "ideal": jf.train("ideal", TASK)}
+    records = {}
+    for cell in study.layout.cells():
+        correct = 60 + 20 * cell.repeat if cell.observer == "rnn" else 90
+        records[cell.train_job] = to_record(trained[cell.observer])
+        records[cell.test_job] = scores_record(np.arange(100) < correct)
+    settings = json.loads(json.dumps(study.settings()))
+    return Results(settings, {name: Outcome(name, record) for name, record in records.items()})
+
+
+@pytest.mark.parametrize(
+    ("observer", "task", "recipe", "expected"),
+    [
+        ("rnn4", TASK, "default", ("taught", TAUGHT)),
+        (Summed(jnp.ones(())), TASK, "taught", ("taught", TAUGHT.partition(", with")[0])),
+        ("rnn4", TASK, "paper", ("paper", "450,000 updates towards the trials' labels")),
+        (
+            "rnn4",
+            (np.zeros((2, 10, 2)), [-1, 1]),
+            "taught",
+            ("labels", "2,000 updates towards the trials' labels"),
+        ),
+    ],
+)
+def test_a_network_says_what_it_got_from_its_recipe(observer, task, recipe, expected):
+    assert untrained(observer, task, recipe=recipe).provenance == expected
+
+
+def test_further_training_and_saving_keep_the_recipe(tmp_path):
+    further = untrained(untrained("rnn4"), recipe=jf.Recipe(targets="direction"))
+    jf.save_observer(further, tmp_path / "rnn.npz")
+    assert jf.load_observer(tmp_path / "rnn.npz").provenance.recipe == "taught, then labels"
+
+
+def test_figures_name_the_recipe(results):
+    signals = np.zeros((1, 10, 2), np.int8)
+    trials = jf.Trials(signals, np.ones(1), np.ones((1, 10), bool))
+    trial = jf.trial_table(trials, {"rnn": results.observer("rnn", "10")})
+    plots = (jf.plot_accuracy, jf.plot_generalisation, jf.plot_matrices)
+    for figure in (jf.plot_trial(trial), *(plot(results.accuracy()) for plot in plots)):
+        names = [text.get_text() for legend in figure.legends for text in legend.get_texts()]
+        assert "rnn (taught)" in names + [panel.get_title() for panel in figure.axes]
+        assert TAUGHT in figure.get_supxlabel().replace("\n", " ")
+
+
+def test_the_report_and_the_terminal_name_the_recipe(results, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("_multisensory.page.draw_all", lambda *_: {})
+    _conclude(tmp_path / "report.html", write_output(results, tmp_path, "sweep"))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "mirror: none" not in page
+    for text in (page, capsys.readouterr().out):
+        assert f"rnn (taught): {TAUGHT}" in text
+    for name in ("accuracy.csv", "figures/accuracy.csv", "figures/matrices.csv"):
+        table = pd.read_csv(tmp_path / name)
+        assert ((table["recipe"] == "taught") == (table["observer"] == "rnn")).all()
+
+
+def test_a_file_that_names_no_recipe_is_labelled_from_its_run_and_weights(results):
+    name = Cell("rnn", "10", "10", 0).train_job
+    for mirror, expected in ((None, TAUGHT), (False, TAUGHT.partition(", with")[0])):
+        record = to_record(untrained("rnn4", recipe=jf.Recipe(mirror=mirror)))
+        del record.header["provenance"]
+        bare = Results(results.settings, {name: Outcome(name, record)})
+        assert bare.observer("rnn", "10").provenance == ("taught", expected)
+
+
+def test_the_axis_names_what_the_labels_are(results):
+    table = results.accuracy()
+    for shown, expected in (
+        (table, "Trial length (steps)"),
+        (table.assign(test_burst=table["test_steps"], test_steps=500), "Burst length"),
+        (table.iloc[:, :12], "Task"),
+    ):
+        assert jf.plot_accuracy(shown).axes[0].get_xlabel() == expected
+
+
+def test_error_bars_include_the_spread_between_repeats(results):
+    # The mean of 60% and 80% has a standard error of 10 points.
+    level = np.hypot(10, np.mean(np.sqrt([60 * 40, 80 * 20])) / 10)
+    gap = np.hypot(10, np.mean(np.sqrt([30 * 70, 10 * 90])) / 10)
+    for panel, expected in zip(
+        jf.plot_accuracy(results.accuracy()).axes, (level, gap), strict=True
+    ):
+        bar = panel.containers[-1].lines[2][0].get_segments()[0]
+        assert np.ptp(bar[:, 1]) / 2 == pytest.approx(expected)
+    contrast = contrast_table(results).iloc[0]
+    assert (100 * contrast["total_se"], contrast["recipe"]) == (pytest.approx(gap), "taught")
+
+
+def test_a_matrix_colours_the_numbers_that_it_prints(results):
+    panel = jf.plot_matrices(results.accuracy()).axes[0]
+    assert [text.get_text() for text in panel.texts] == ["70.0"] * 4
+    np.testing.assert_allclose(panel.images[0].get_array(), 70)
+
+
+def test_lf_and_rnn22_differ_in_hue(results):
+    rows = results.accuracy().query("observer == 'rnn'")
+    figure = jf.plot_accuracy(pd.concat([rows.assign(observer=k) for k in ("lf", "rnn22")]))
+    lines = figure.legends[0].get_lines()[1:]
+    first, second = (colorsys.rgb_to_hsv(*to_rgb(line.get_color()))[0] for line in lines)
+    assert 0.2 < abs(first - second) < 0.8
+
+
+def test_a_function_gives_each_repeat_its_own_weights_and_a_module_is_said_not_to():
+    observers = {"drawn": lambda key: Summed(jax.random.normal(key)), "given": Summed(jnp.ones(()))}
+    study = Study(observers=observers, tasks={"2": TASK}, repeats=2)
+
+    def starts(name):
+        jobs = [job.run for job in _jobs(study, None)[0] if job.name[1] == name]
+        return [float(job.plan.model.module.gain) for job in jobs]
+
+    assert len(set(starts("drawn"))) == 2
+    assert starts("drawn") == starts("drawn")
+    assert starts("given") == [1, 1]
+    record = to_record(untrained(observers["given"]))
+    names = [Cell(name, "2", "2", 0).train_job for name in observers]
+    table = Results(study.settings(), {name: Outcome(name, record) for name in names}).accuracy()
+    assert table["training"].str.contains("same initial").tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize(("maker", "message"), [(lambda: 0, "Calling it"), (lambda _: 0, "to int")])
+def test_a_function_that_makes_no_module_is_refused(maker, message):
+    with pytest.raises(jf.InputError, match=message):
+        jf.train(maker, TASK)
