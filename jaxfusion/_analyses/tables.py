@@ -52,12 +52,13 @@ def shown_names(table: pd.DataFrame) -> dict[str, str]:
 def training_notes(table: pd.DataFrame) -> list[str]:
     """A sentence for each way in which the table's networks were trained."""
     networks = table[table["recipe"] != ""]
-    notes = []
+    sizes, notes = networks["observer"].value_counts().to_dict(), []
     for (recipe, training), rows in networks.groupby(_NETWORK, sort=False):
-        who = ", ".join(rows["observer"].unique())
-        if networks["observer"].isin(rows["observer"]).sum() > len(rows):
-            who += f" on {', '.join(rows['train_task'].unique())}"
-        notes.append(f"{who} ({recipe}): {training}.")
+        who = [
+            name if len(own) == sizes[name] else f"{name} on {'/'.join(own['train_task'].unique())}"
+            for name, own in rows.groupby("observer", sort=False)
+        ]
+        notes.append(f"{', '.join(map(str, who))} ({recipe}): {training}.")
     return notes
 
 

@@ -14,6 +14,7 @@ from matplotlib.colors import to_rgb
 
 import jaxfusion as jf
 from _multisensory.job import Outcome
+from jaxfusion._analyses import tables
 from jaxfusion._analyses.paper import contrast_table
 from jaxfusion._analyses.results import Cell, Results, scores_record
 from jaxfusion._analyses.study import Study, _jobs
@@ -107,6 +108,13 @@ def test_a_file_that_names_no_recipe_is_labelled_from_its_run_and_weights(result
         del record.header["provenance"]
         bare = Results(results.settings, {name: Outcome(name, record)})
         assert bare.observer("rnn", "10").provenance == ("taught", expected)
+
+
+def test_a_note_names_the_tasks_where_a_networks_training_differs():
+    rows = [("own", "1", "free"), ("own", "2", "free"), ("rnn", "1", "free"), ("rnn", "2", "tied")]
+    table = pd.DataFrame(rows, columns=["observer", "train_task", "training"])
+    notes = tables.training_notes(table.assign(recipe="taught"))
+    assert notes == ["own, rnn on 1 (taught): free.", "rnn on 2 (taught): tied."]
 
 
 def test_the_axis_names_what_the_labels_are(results):

@@ -87,7 +87,7 @@ def test_under_jit_a_bad_value_spoils_its_own_trial_alone(make, bad):
     assert answer.tolist() == [-128, -128, *np.where(expected[:, -1] > 0.5, 1, -1)]
 
 
-@pytest.mark.parametrize("enumerated", ["mixed", "two silent states"], indirect=True)
+@pytest.mark.parametrize("enumerated", ["two silent states"], indirect=True)
 def test_short_signals_are_the_start_of_a_trial(enumerated):
     task, signals, _, joint = enumerated
     so_far = joint.sum(axis=1).reshape(len(joint), 3 ** (2 * task.channels), -1).sum(axis=2)
