@@ -98,7 +98,7 @@ def _alone(ask: Ask) -> Any:
         return jax.tree.map(np.asarray, ask.kernel(*ask.static, *ask.of_piece(index)))
 
     with jax.enable_x64(ask.precise):
-        return ask.joined((thread_map if ask.pieces > 2 else map)(call, range(ask.pieces)))
+        return ask.joined([*(thread_map if ask.pieces > 2 else map)(call, range(ask.pieces))])
 
 
 @dataclass(eq=False)
