@@ -10,7 +10,7 @@ import pytest
 
 import jaxrecal as jr
 from tests.recal import people
-from tests.recal.test_likelihood import assert_engines_agree
+from tests.recal.test_likelihood import FAR_ADAPTERS, from_prior
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "variation.json").read_text())
 PERSON = people.PERSON | people.REAL | {"tau_a": 50.0}
@@ -151,7 +151,18 @@ def test_a_large_effect_comes_back_after_any_exposure(family, trials):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["causal-specific", "contingent-specific", "correction-specific"])
 def test_the_engines_agree_over_the_default_prior(name):
-    assert_engines_agree(jr.model(name).given(()), 250, 100, runs=4000)
+    """Where 4,000 runs disagree, they have missed a rare draw or not: 100,000 decide."""
+    model, adapters = jr.model(name).given(()), np.array(FAR_ADAPTERS)
+
+    def misses(params, adapters, runs):
+        fast = jr.shift_distribution(model, params, adapters)
+        mean, sd = jr.shift_distribution(model, params, adapters, engine="monte-carlo", runs=runs)
+        slack = (0.03 + 4 / runs**0.5) * sd
+        return (abs(fast.mean - mean) > 0.1 + slack) | (abs(fast.sd - sd) > 0.05 + slack)
+
+    params = from_prior(model, 100, seed=250)
+    for i, j in np.argwhere(misses(params, adapters, 4000)):
+        assert not misses({k: v[i] for k, v in params.items()}, adapters[[j]], 100_000).any()
 
 
 @pytest.mark.slow
@@ -200,7 +211,7 @@ def test_the_reference_differences_in_evidence(real_study):
     for i, model in enumerate(models[:3]):
         models[i] = model.with_priors(learning_rate=model.paper().parameter("learning_rate").bounds)
     found = jr.compare({k: real_study[k] for k in "1234"}, models).log_bayes_factors
-    print(found.round(2))
+    print(abs(found.T[:4] - list(expected.values())).max(axis=None))
     np.testing.assert_allclose(found.T[:4], list(expected.values()), atol=0.4, rtol=0)
 
 
