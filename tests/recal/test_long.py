@@ -43,7 +43,7 @@ def test_the_real_comparison(seed, nine, evidences):
     errors = {key: comparison.fits[key].log_evidence - value for key, value in evidences.items()}
     means = comparison.log_bayes_factors.mean()
     print(f"worst error {max(map(abs, errors.values())):.3f}; means {means.round(2).to_dict()}")
-    assert max(map(abs, errors.values())) <= 0.05
+    assert max(map(abs, errors.values())) <= 0.04
     assert means.to_dict() == pytest.approx(MEAN_BAYES_FACTORS, abs=0.08)  # They are rounded.
 
 
