@@ -3,6 +3,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import contextmanager
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -23,6 +24,10 @@ def pytest_configure(config):
         return
     folder = tempfile.mkdtemp(prefix="compiled-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if config.getoption("markexpr") == "not slow" and version("jaxlib").startswith("0.10."):
+        # XLA's older emitters compile 1.6 times as fast. The slow tests keep the default ones.
+        flags = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false".strip()
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(folder, "jax"))
     if sys.dont_write_bytecode and not Path(find_spec("jax").cached).exists():
         # Each child would otherwise spend seconds on compiling the libraries' sources.

@@ -103,6 +103,7 @@ def design_layout(model: Model | str, design: Design | None) -> Layout:
 def _over_rows(laid: Layout, engine: Engine, kernel: Any, rows: np.ndarray, seed: int = 0) -> Any:
     """A kernel's two results, as (batch, ...), or without a batch if `rows` is one vector."""
     ask = laid.problem(engine).ask(kernel, np.atleast_2d(rows), seeds=checked_seed(seed))
+    ask = ask if rows.ndim > 1 else ask._replace(piece=1)
     return [x.T if rows.ndim > 1 else x[..., 0] for x in run(answer(ask))]
 
 

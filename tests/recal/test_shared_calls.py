@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 SCRIPT = """
 import json
@@ -41,7 +40,6 @@ print(json.dumps(found))
 """
 
 
-@pytest.mark.usefixtures("quick_compilation")
 def test_participants_share_calls_on_each_device_and_get_their_own_results():
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT],

@@ -65,8 +65,8 @@ def test_group_differences_hold_the_difference_between_precise_people(compared):
     _, comparison = compared
     row = comparison.group_differences.query("model == @VARIANT and parameter == 'bias'").iloc[0]
     assert (row["group"], row["versus"]) == ("young", "old")
-    assert row["difference"] == pytest.approx(40, abs=5)
-    assert row["lower"] < 35 and row["upper"] > 45
+    # With two people in a group, the groups' common prior draws them together a little.
+    assert row["lower"] < 30 < row["difference"] < 40 < row["upper"]
 
 
 def test_tables_have_their_columns_and_no_number_from_a_failed_fit(compared):
