@@ -22,6 +22,8 @@ from .signals import checked_signals, kernel_type, screened
 
 Channels: TypeAlias = int | Sequence[int] | None
 _NO_ANSWER = -128
+CERTAIN = 1e6
+"""The log odds that stand for certainty, where the signals rule a direction out."""
 
 
 class View(eqx.Module):
@@ -129,6 +131,16 @@ class Observer(eqx.Module):
         """The belief that the target moves right, after each step."""
         return self._in_pieces(_running_belief, signals, lengths)
 
+    def log_odds(
+        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+    ) -> Float[np.ndarray, "trial step"]:
+        """log P(right) - log P(left) after each step.
+
+        They keep their digits where the probabilities round to 0 or 1. If the signals rule a
+        direction out, they are a million in size, and not infinite.
+        """
+        return self._in_pieces(_running_log_odds, signals, lengths)
+
     def check_shape(self, steps: int, channels: int) -> None:
         """Refuse trials that the observer cannot judge."""
         if channels != self.view.total:
@@ -230,3 +242,10 @@ def _final_belief(observer: Observer, signals: Signals) -> Float[Array, "trial c
 @kernel
 def _running_belief(observer: Observer, signals: Signals) -> Float[Array, "trial step"]:
     return jax.nn.softmax(observer.running_logits(observer.view.select(signals)))[..., -1]
+
+
+@kernel
+def _running_log_odds(observer: Observer, signals: Signals) -> Float[Array, "trial step"]:
+    logits = observer.running_logits(observer.view.select(signals))
+    below_best = jnp.maximum(logits - logits.max(axis=-1, keepdims=True), -CERTAIN)
+    return below_best[..., -1] - below_best[..., 0]
