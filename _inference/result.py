@@ -22,6 +22,9 @@ _SENTENCES = {
     "open": "not identified by these data: {names}",
     "simulated": "moments is not accurate for this rule and prior, so monte-carlo was used",
     "misfit": "misfit: {value:.2f} times the expected deviance",
+    "unexplained": "the choices depend on {names} in a way that this observer lacks "
+    "(p = {value:.1g})",
+    "reversed": "the choices go against the signals: check which answer is coded as right",
 }
 _NOTES = {"lower": "at lower bound", "upper": "at upper bound", "open": "not identified"}
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from scipy.special import digamma, expit, gammainc, gammaln, logsumexp, softmax, xlogy
 
@@ -53,3 +54,24 @@ def select_models(log_evidence: Float[np.ndarray, "participant model"]) -> Selec
     equal = np.sum(logsumexp(evidence, axis=1) - np.log(models))
     risk, exceedance = float(expit(equal - varied)), _exceedance(alpha)
     return Selection(alpha / alpha.sum(), exceedance, (1 - risk) * exceedance + risk / models, risk)
+
+
+def ranked(factors: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A row for each column of a (participant, model) table of log Bayes factors, best first."""
+    if factors.empty:
+        return pd.DataFrame()
+    selection = select_models(factors.to_numpy())
+    table = pd.DataFrame(
+        {
+            "mean_log_bayes_factor": factors.mean(),
+            "sem": factors.sem(),
+            "summed": factors.sum(),
+            "wins": np.bincount(factors.to_numpy().argmax(1), minlength=factors.shape[1]),
+            "frequency": selection.frequency,
+            "exceedance": selection.exceedance,
+            "protected_exceedance": selection.protected_exceedance,
+        }
+    )
+    return (
+        table.sort_values("summed", ascending=False, kind="stable").rename_axis(name).reset_index()
+    )

@@ -88,6 +88,29 @@ def comma_list(
     return items
 
 
+def numbers(
+    _: click.Context | None, __: click.Parameter | None, text: str | None
+) -> list[float] | None:
+    """A click callback for numbers separated by commas."""
+    try:
+        return None if text is None else [float(item) for item in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not numbers separated by commas.") from None
+
+
+def assignments(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Any]:
+    """A click callback for a repeated `NAME=NUMBER` or `NAME=NUMBER,...`."""
+    found = {}
+    for text in texts:
+        name, sign, value = text.partition("=")
+        if not sign or not (values := numbers(context, option, value)):
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+        found[name.strip()] = values[0] if len(values) == 1 else values
+    return found
+
+
 def print_table(table: DataFrame, *, title: str = "") -> None:
     """Print a table whole: a narrow terminal never cuts a label or a number short."""
     from rich import box

@@ -7,34 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from _inference.selection import select_models
+from _inference.selection import ranked, select_models
 from jaxrecal._analyses import contrasts
 from jaxrecal._analyses.fits import Fits, without_blank_labels
 
 __all__ = ["Comparison", "select_models"]
 
 _REFERENCES = ("unchanged-specific", "unchanged-independent", "correction-independent")
-
-
-def _ranked(factors: pd.DataFrame, name: str) -> pd.DataFrame:
-    """A row for each column of a (participant, model) table of log Bayes factors, best first."""
-    if factors.empty:
-        return pd.DataFrame()
-    selection = select_models(factors.to_numpy())
-    table = pd.DataFrame(
-        {
-            "mean_log_bayes_factor": factors.mean(),
-            "sem": factors.sem(),
-            "summed": factors.sum(),
-            "wins": np.bincount(factors.to_numpy().argmax(1), minlength=factors.shape[1]),
-            "frequency": selection.frequency,
-            "exceedance": selection.exceedance,
-            "protected_exceedance": selection.protected_exceedance,
-        }
-    )
-    return (
-        table.sort_values("summed", ascending=False, kind="stable").rename_axis(name).reset_index()
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +39,7 @@ class Comparison(Fits):
     @cached_property
     def ranking(self) -> pd.DataFrame:
         """The models by mean log Bayes factor, with wins and random-effects selection."""
-        return _ranked(self.log_bayes_factors, "model")
+        return ranked(self.log_bayes_factors, "model")
 
     @property
     def best(self) -> str:
@@ -83,7 +62,7 @@ class Comparison(Fits):
             for family, models in self.members.items()
             if self.kept
         }
-        return _ranked(pd.DataFrame(pooled), "family")
+        return ranked(pd.DataFrame(pooled), "family")
 
     @cached_property
     def by_group(self) -> pd.DataFrame:
@@ -93,7 +72,7 @@ class Comparison(Fits):
         )
         if groups.nunique() < 2:
             return pd.DataFrame()
-        parts = {k: _ranked(own, "model") for k, own in self.log_bayes_factors.groupby(groups)}
+        parts = {k: ranked(own, "model") for k, own in self.log_bayes_factors.groupby(groups)}
         return pd.concat(parts, names=["group"]).reset_index(level=0).reset_index(drop=True)
 
     @cached_property
