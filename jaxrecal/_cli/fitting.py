@@ -10,10 +10,10 @@ import click
 
 import jaxrecal as jr
 from _multisensory.command import runner_options
+from jaxrecal._cli.conclusion import conclude
 from jaxrecal._cli.reading import print_study, reading_options
 from jaxrecal._cli.shared import (
     PATH,
-    conclude,
     fitting_options,
     models_option,
     out_folder,

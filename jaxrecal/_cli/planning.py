@@ -8,15 +8,13 @@ from typing import Any
 import click
 
 import jaxrecal as jr
-from _multisensory.command import comma_list
+from _multisensory.command import assignments, comma_list, numbers
 from _multisensory.errors import InputError
+from jaxrecal._cli.conclusion import conclude
 from jaxrecal._cli.shared import (
     PATH,
-    assignments,
-    conclude,
     fitting_options,
     models_option,
-    numbers,
     out_folder,
     prior_options,
     resolve_model,

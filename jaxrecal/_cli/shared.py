@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import comma_list, print_table, runner_options
+from _multisensory.command import assignments, comma_list, runner_options
 from _multisensory.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxrecal._analyses.fits import Fits
     from jaxrecal._likelihood.model import Model
 
 PATH = click.Path(path_type=Path)
@@ -29,29 +28,6 @@ models_option = click.option(
     help="Built-in names, variants such as causal-specific+learning_rate@exposure, or your own "
     "as file.py:variable.",
 )
-
-
-def numbers(
-    _: click.Context | None, __: click.Parameter | None, text: str | None
-) -> list[float] | None:
-    """A click callback for numbers separated by commas."""
-    try:
-        return None if text is None else [float(item) for item in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not numbers separated by commas.") from None
-
-
-def assignments(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, Any]:
-    """A click callback for a repeated `NAME=NUMBER` or `NAME=NUMBER,...`."""
-    found = {}
-    for text in texts:
-        name, sign, value = text.partition("=")
-        if not sign or not (values := numbers(context, option, value)):
-            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
-        found[name.strip()] = values[0] if len(values) == 1 else values
-    return found
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -133,36 +109,3 @@ def warm_up(options: dict[str, Any]) -> None:
         "jaxrecal._analyses.fits", options["workers"], options["scheduler"], on_host=on_host
     )
     options["keep_workers"] = False
-
-
-def conclude(result: Fits, out: Path) -> None:
-    """Print the main table and the finding. A failed fit ends the command with status 3."""
-    from jaxrecal._analyses.compare import Comparison
-    from jaxrecal._analyses.describe import Description
-    from jaxrecal._analyses.recover import Recovery
-    from jaxrecal._data.records import SIGN_CONVENTION
-    from jaxrecal._likelihood.catalogue import BY_BLOCK_MODELS
-    from jaxrecal._report import findings
-
-    if isinstance(result, Recovery):
-        of_models = len(result.fits) > len(result.participants)
-        click.echo()
-        print_table(result.confusion.reset_index() if of_models else result.accuracy)
-        lines = findings.recovery_finding(result, of_models=of_models)
-    else:
-        assert isinstance(result, Comparison)
-        if result.kept and (result.models[0] not in BY_BLOCK_MODELS.values()):
-            short = {"mean_log_bayes_factor": "mean", "protected_exceedance": "pxp"}
-            table = result.ranking.drop(columns="exceedance").rename(columns=short)
-            click.echo()
-            print_table(table, title=f"Log Bayes factors against {result.reference}")
-        if len(result.cross_validation):
-            click.echo()
-            print_table(result.cross_validation, title="Held-out sessions")
-        if isinstance(result, Description):
-            lines = findings.description_finding(result)
-        else:
-            lines = findings.comparison_finding(result)
-    click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
-    if len(result.problems):
-        click.get_current_context().exit(3)
