@@ -22,7 +22,7 @@ _STRUCTURE = ("update", "percept", "answers", "push", "noise", "per_session", "f
 
 
 @dataclass(frozen=True)
-class _Work:
+class Work:
     """A job that can run by itself, or give its steps to be run with others."""
 
     steps: Callable[[], Steps[Fit]]
@@ -33,11 +33,20 @@ class _Work:
 
 def together(jobs: Sequence[Job]) -> Iterator[Outcome]:
     """Do the jobs of `fit_jobs` in shared calls to one device."""
-    for index, result in run_together(cast(_Work, job.run).steps() for job in jobs):
+    for index, result in run_together(cast(Work, job.run).steps() for job in jobs):
         if isinstance(result, Exception):
             yield Outcome(jobs[index].name, error=f"{type(result).__name__}: {result}")
         else:
             yield Outcome(jobs[index].name, result)
+
+
+def identity(model: Model) -> dict[str, str]:
+    """What a result's fingerprint holds of its model."""
+    return {
+        "model": digest({k: getattr(model, k) for k in _STRUCTURE}),
+        "variation": str(model.observer.varies),
+        "prior": digest(model.parameters),
+    }
 
 
 def fit_jobs(
@@ -51,25 +60,18 @@ def fit_jobs(
     common = {"seed": seed, "method": settings.fitter.method, "options": settings.fitter.options}
     common |= {"engine": settings.engine.name, "runs": settings.fallback.runs}
     common |= {"level": settings.level, "cross_validate": settings.cross_validate}
-    described = [
-        {
-            "model": digest({k: getattr(m, k) for k in _STRUCTURE}),
-            "variation": str(m.observer.varies),
-            "prior": digest(m.parameters),
-        }
-        for m in models
-    ]
+    described = [identity(model) for model in models]
     jobs = []
     for data in participants:
         own = {"data": digest(data)} | {key: str(value) for key, value in common.items()}
-        for model, identity in zip(models, described, strict=True):
+        for model, known in zip(models, described, strict=True):
             size = len(fittable(model, data).names)
             name = (data.participant, model.name)
             jobs.append(
                 Job(
                     name,
-                    _Work(partial(steps, model, data, settings, job_seed(seed, *name))),
-                    own | identity,
+                    Work(partial(steps, model, data, settings, job_seed(seed, *name))),
+                    own | known,
                     group=model.noise + str(model.per_session)
                     if model.descriptive
                     else model.family,
