@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from _multisensory.errors import InputError
 from jaxrecal._data.sequence import EXPOSURE, Frozen, TrialSequence, frozen, tally
+from jaxrecal._data.spare import Spare
 
 # For each task, the answer that each of a cell's three count columns holds.
 RESPONSES: dict[str, tuple[str | None, str | None, str | None]] = {
@@ -224,6 +225,7 @@ class Study(Mapping[str, Data]):
     Attributes:
         set_aside: Rows that were not used, with the columns `file`, `row` and `reason`.
         notes: What the reader assumed or converted, one sentence each.
+        spare: The columns that no role took, from which predictors are read.
     """
 
     participants: Mapping[str, Data]
@@ -231,6 +233,7 @@ class Study(Mapping[str, Data]):
         default_factory=lambda: pd.DataFrame(columns=["file", "row", "reason"])
     )
     notes: tuple[str, ...] = ()
+    spare: Spare = field(default=Spare(), repr=False)
 
     def __getitem__(self, label: str) -> Data:
         return self.participants[label]

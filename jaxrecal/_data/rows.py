@@ -89,6 +89,7 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     numbers = read_numbers(sheet, columns, options, notes)
     trials = {
         "row": columns["soa"].rows,
+        "place": np.flatnonzero(selected)[shown] % len(sheet.cells),
         "kind": kind[shown].astype(np.int8),
         "counted": np.full(len(answered), "count" in columns),
         **labels,
