@@ -48,7 +48,7 @@ def test_sweep_then_report_then_report_of_an_unfinished_run(tmp_path):
     for path in (out / "saved").glob("test*"):
         path.unlink()
     result = run("report out")
-    assert result.exit_code == 1
+    assert result.exit_code == 3
     assert "8 of 8 rows failed or are unfinished" in result.output
 
 

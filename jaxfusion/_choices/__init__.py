@@ -1,0 +1,1 @@
+"""Observers and free weights, fitted to the choices of people and animals."""

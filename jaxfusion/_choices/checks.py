@@ -1,0 +1,74 @@
+"""Whether a fitted observer accounts for the choices, whatever its rivals do."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from _inference.result import PLAINLY, Caution
+
+from .data import Answered
+from .features import agreements, stretches, usual_lags
+from .likelihood import Predicted
+from .parameters import NAMES
+
+MISFIT_P = 0.001
+_STRETCHES = 5
+_CURVE_POINTS = 12
+
+
+def misfit(
+    data: Answered, predicted: Predicted, values: Mapping[str, float], free: tuple[str, ...]
+) -> tuple[float, list[Caution]]:
+    """The p of a score test for free weights added to the drive, and a caution if it is small.
+
+    The scores of the fitted parameters are projected out, so they need not be at their optimum.
+    """
+    signals = data.shown.from_end(data.shown.signals)
+    _, steps, channels = signals.shape
+    decay = (1 - values["leak"]) ** np.arange(steps)
+    parts = {
+        "when and where signals come": stretches(signals, _STRETCHES).values,
+        "pairs of signals": agreements(signals, usual_lags(channels), decay).values,
+    }
+    sd = np.sqrt(predicted.right * (1 - predicted.right))[:, None]
+    residual = (data.right - predicted.right) / sd[:, 0]
+
+    def explained(*columns: np.ndarray) -> np.ndarray:
+        """The residuals' sum of squares along these columns, and their rank."""
+        x = np.hstack(columns) / sd
+        x /= np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+        fitted, _, rank, _ = np.linalg.lstsq(x, residual, rcond=1e-4)
+        return np.array([np.sum((x @ fitted) ** 2), rank])
+
+    own = predicted.by_parameter[:, [NAMES.index(name) for name in free]]
+    added = [part * predicted.by_drive[:, None] for part in parts.values()]
+    totals = np.array([explained(own, *added[:count]) for count in range(3)])
+    each = [chdtrc(rank, size) if rank > 0 else 1.0 for size, rank in np.diff(totals, axis=0)]
+    p = min(2 * float(min(each)), 1.0)
+    return p, [Caution("unexplained", (list(parts)[np.argmin(each)],), p)] * (p < MISFIT_P)
+
+
+def reversal(evidence: np.ndarray, right: np.ndarray) -> list[Caution]:
+    """A caution if the choices plainly go against the evidence, which no gain can follow."""
+    total, side = evidence.sum(1, dtype=float), right - right.mean()
+    total -= total.mean()
+    against = total @ side < -PLAINLY * np.linalg.norm(total) * side.std()
+    return [Caution("reversed")] * bool(against)
+
+
+def psychometric_table(predicted: Predicted, right: np.ndarray) -> pd.DataFrame:
+    """The share of right choices, seen and predicted, in equal groups of trials by their drive."""
+    groups = np.array_split(
+        np.argsort(predicted.drive, kind="stable"), min(_CURVE_POINTS, len(right))
+    )
+    return pd.DataFrame(
+        {
+            "drive": predicted.drive[group].mean(),
+            "trials": len(group),
+            "observed": right[group].mean(),
+            "predicted": predicted.right[group].mean(),
+        }
+        for group in groups
+    )

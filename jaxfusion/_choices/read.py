@@ -1,0 +1,250 @@
+"""Choices from a table or an `.npz` file."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from _multisensory.errors import InputError
+
+from .data import Choices
+
+MAX_BYTES = 2_000_000_000
+MAX_VALUES = 500_000_000
+ROLES = {
+    "choice": ("choice", "choices", "choseright", "response", "answer"),
+    "subject": ("subject", "subjects", "participant", "subjectid", "participantid", "animal"),
+    "trial": ("trial",),
+    "step": ("step",),
+}
+_WITHIN = ("session", "block", "run")
+"""Trial numbers may start again in each of these."""
+_SIDES = {"left": -1, "l": -1, "false": -1, "right": 1, "r": 1, "true": 1}
+_BLANKS = ("", "na", "nan", "n/a", "none", "null", "#n/a")
+
+
+def read_choices(
+    source: str | PathLike[str] | pd.DataFrame,
+    *,
+    signals: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> dict[str, Choices]:
+    """Each subject's choices, from a text table, a workbook, an `.npz` file or a DataFrame.
+
+    A table with a `step` column has a row for each step. Any other has a row for each trial.
+
+    Args:
+        source: The file or table.
+        signals: A name for each channel: its column or, with a row for each trial, the part that
+            its columns share, such as "llr" for llr1, llr2, ... The default is the columns
+            channel_0, channel_1, ..., or else "signal".
+        columns: Other names for the columns `choice`, `subject`, `trial` and `step`.
+    """
+    channels, named = [signals] if isinstance(signals, str) else list(signals or ()), columns or {}
+    if unknown := [role for role in named if role not in ROLES]:
+        raise InputError(f"--columns takes {', '.join(ROLES)}, and not {unknown[0]!r}.")
+    if isinstance(source, pd.DataFrame):
+        return _from_table(source.reset_index(drop=True), "The table", channels, named)
+    path = Path(source)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**9} GB.")
+        if path.suffix.lower() == ".npz":
+            return _from_arrays(path, named)
+        table = _load_table(path, named)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    table.index += 2  # As a spreadsheet numbers its rows.
+    return _from_table(table, str(path), channels, named)
+
+
+def _key(name: object) -> str:
+    return re.sub(r"[\s_-]", "", str(name).casefold())
+
+
+def _find(names: Sequence[Any], wanted: Sequence[str]) -> Any:
+    """The first of the wanted names that occurs, whatever its case and spacing."""
+    found = [name for one in wanted for name in names if _key(name) == _key(one)]
+    if found and (f"{found[0]}.1" in names or list(map(_key, found)).count(_key(found[0])) > 1):
+        raise InputError(f"Two columns are called {found[0]!r}. Rename one.")
+    return found[0] if found else None
+
+
+def _roles(names: Sequence[Any], source: object, named: Mapping[str, str]) -> dict[str, Any]:
+    found = {k: _find(names, [named[k]] if k in named else usual) for k, usual in ROLES.items()}
+    for role in (*named, "choice", *["trial"] * (found["step"] is not None)):
+        if found[role] is None:
+            raise InputError(
+                f"{source} has no {named.get(role, role)!r}. It has {_listed(names)}. Add it, or "
+                f"name it with --columns {role}=NAME. A table's first row must be its header."
+            )
+    return found
+
+
+def _listed(names: Sequence[Any]) -> str:
+    return ", ".join(repr(str(name)[:40]) for name in names[:30]) + ", ..." * (len(names) > 30)
+
+
+def _load_table(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
+    try:
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+            return pd.read_excel(path, engine="calamine", dtype=object, na_filter=False)
+        with path.open(encoding="utf-8-sig") as file:
+            header = next((line for line in file if line.strip()), "")
+        options: dict[str, Any] = {"sep": max(",;\t|", key=header.count), "index_col": False}
+        options |= {"skipinitialspace": True, "low_memory": False}
+        subject = _roles(list(pd.read_csv(path, nrows=0, **options)), path, named)["subject"]
+        # pandas only warns when it drops the fields that the header has no names for.
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            return pd.read_csv(path, converters={subject: str}, **options)
+    except (InputError, OSError):
+        raise
+    except UnicodeError:
+        raise InputError(f"{path} is not text in UTF-8. Save it as CSV in UTF-8.") from None
+    except Exception as error:  # Damage surfaces in pandas or calamine, as many types.
+        raise InputError(f"{path} is not a table that can be read: {str(error).strip()}") from None
+
+
+def _from_arrays(path: Path, named: Mapping[str, str]) -> dict[str, Choices]:
+    with path.open("rb") as file:
+        try:
+            arrays = dict(np.load(file, allow_pickle=False))
+        except Exception as error:  # Damage surfaces in zipfile or NumPy, as many types.
+            raise InputError(f"{path} is not an archive of plain arrays: {error}") from None
+    roles = _roles(list(arrays), path, named)
+    if np.ndim(signals := arrays.get("signals", 0)) != 3:
+        raise InputError(f"{path} needs an array `signals` of shape (trial, step, channel).")
+    shapes = dict.fromkeys([roles["choice"], roles["subject"], "lengths"], signals.shape[:1])
+    for name, shape in (shapes | {"mask": signals.shape}).items():
+        if name in arrays and arrays[name].shape != shape:
+            raise InputError(
+                f"In {path}, `{name}` must have shape {shape}, not {arrays[name].shape}."
+            )
+    choices = _numbers(pd.Series(arrays[roles["choice"]], name=roles["choice"]), path, _SIDES)
+    whole = Choices(signals, choices, lengths=arrays.get("lengths"), mask=arrays.get("mask"))
+    return _by_subject(whole, arrays.get(roles["subject"]))
+
+
+def _from_table(
+    table: pd.DataFrame, source: str, channels: list[str], named: Mapping[str, str]
+) -> dict[str, Choices]:
+    names = list(table.columns)
+    roles = _roles(names, source, named)
+    by_step = roles["step"] is not None
+    if not channels:
+        numbered = _numbered(names, "channel") if by_step else []
+        channels = numbered or ["signal"]
+    groups = [[_find(names, [one])] if by_step else _numbered(names, one) for one in channels]
+    for one, group in zip(channels, groups, strict=True):
+        if not group or group[0] is None:
+            wanted = f"column {one!r}" if by_step else f"columns {one}1, {one}2, ..."
+            raise InputError(
+                f"{source} has no {wanted} for the signals. It has {_listed(names)}. Name each "
+                "channel with --signals (Python: signals=), without the numbers of the steps."
+            )
+    if len({len(group) for group in groups}) > 1:
+        raise InputError(f"In {source}, the channels have different numbers of columns.")
+    values = np.array([[_numbers(table[name], source) for name in group] for group in groups]).T
+    choices = _numbers(table[roles["choice"]], source, _SIDES)
+    filled = ~(np.isnan(values).all((1, 2)) & np.isnan(choices))
+    if by_step:
+        filled |= ~np.isnan(_numbers(table[roles["step"]], source))
+    if not filled.any():
+        raise InputError(f"{source} has no trials.")
+    table, values, choices = table[filled], values[filled], choices[filled]
+    subjects = None if roles["subject"] is None else _labels(table[roles["subject"]], source)
+    if not by_step:
+        return _by_subject(Choices(values, choices), subjects)
+    within = [_find(names, [name]) for name in _WITHIN] + [roles["trial"]]
+    keys = [_labels(table[name], source) for name in within if name is not None]
+    trial = table.groupby(keys if subjects is None else [subjects, *keys], sort=False).ngroup()
+    whole = _gathered(trial, _numbers(table[roles["step"]], source), values[:, 0], choices, source)
+    first = np.unique(trial, return_index=True)[1]
+    return _by_subject(whole, None if subjects is None else subjects[first])
+
+
+def _numbered(names: Sequence[Any], stem: str) -> list[Any]:
+    """The columns whose names are `stem` and a number, in the order of their numbers."""
+    pattern = re.compile(rf"{re.escape(_key(stem))}(\d{{1,9}})")
+    numbers = sorted(int(hit[1]) for name in names if (hit := pattern.fullmatch(_key(name))))
+    if gaps := [a + 1 for a, b in pairwise(numbers) if b > a + 1]:
+        raise InputError(f"The columns for {stem} lack number {gaps[0]}.")
+    found = sorted(
+        (n for n in names if pattern.fullmatch(_key(n))), key=lambda n: (len(_key(n)), _key(n))
+    )
+    return [_find(names, [name]) for name in found]
+
+
+def _numbers(
+    column: pd.Series, source: object, words: Mapping[str, int] | None = None
+) -> np.ndarray:
+    """A column's numbers, with NaN for a blank. Each distinct text is read once."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float32, na_value=np.nan)
+    codes, texts = column.factorize()
+    values = np.full(len(texts) + 1, np.nan, np.float32)
+    for code, text in enumerate(texts):
+        plain = str(text).strip().casefold().replace("\N{MINUS SIGN}", "-").replace(",", ".")
+        try:
+            values[code] = np.nan if plain in _BLANKS else float((words or {}).get(plain, plain))
+        except ValueError:
+            kind = "left, right or a number" if words else "a number"
+            row = column.index[np.argmax(codes == code)]
+            raise InputError(
+                f"{source}, row {row}: {column.name} is {text!r}, not {kind}."
+            ) from None
+    return values[codes]
+
+
+def _labels(column: pd.Series, source: str) -> np.ndarray:
+    codes, texts = column.factorize()
+    labels = np.array([*(str(text).strip() for text in texts), ""], object)[codes]
+    if (blank := labels == "").any():
+        raise InputError(f"{source}, row {column.index[blank.argmax()]} has no {column.name}.")
+    return labels
+
+
+def _gathered(
+    trials: pd.Series, steps: np.ndarray, values: np.ndarray, choices: np.ndarray, source: str
+) -> Choices:
+    """Rows of steps as trials. A trial ends with its last row, and any row may hold its choice."""
+
+    def refuse(wrong: np.ndarray, reason: str) -> None:
+        if wrong.any():
+            raise InputError(f"{source}, row {trials.index[wrong.argmax()]}: {reason}.")
+
+    refuse(~(abs(steps) < 2**24) | (steps != steps.round()), "the step is not a whole number")
+    trial, step = trials.to_numpy(), (steps - steps.min()).astype(int)
+    shape = (trial.max() + 1, step.max() + 1, values.shape[1])
+    if np.prod(shape, dtype=float) > MAX_VALUES:
+        raise InputError(
+            f"{source} has trials of {shape[1]:,} steps, and so over {MAX_VALUES:,} values."
+        )
+    refuse(
+        pd.Index(trial * shape[1] + step).duplicated(),
+        "this trial has that step twice. If trial numbers start again, add a session column",
+    )
+    signals, lengths = np.full(shape, np.nan, np.float32), np.zeros(shape[0], int)
+    signals[trial, step] = values
+    np.maximum.at(lengths, trial, step + 1)
+    chosen = pd.Series(choices).groupby(trial).first().to_numpy()
+    refuse(~np.isnan(choices) & (choices != chosen[trial]), "this trial has two different choices")
+    return Choices(signals, chosen, lengths=lengths)
+
+
+def _by_subject(whole: Any, subjects: np.ndarray | None) -> dict[str, Choices]:
+    if subjects is None:
+        return {"1": whole}
+    parts = {}
+    for label, rows in (
+        pd.Series(subjects).groupby(subjects.astype(str), sort=False).indices.items()
+    ):
+        own = {name: None if part is None else part[rows] for name, part in vars(whole).items()}
+        parts[str(label)] = Choices(**own)  # type: ignore[arg-type]
+    return parts

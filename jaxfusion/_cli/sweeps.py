@@ -1,0 +1,133 @@
+"""The commands that train and test observers: `sweep`, `reproduce` and `demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from _multisensory.command import comma_list, print_table, runner_options
+
+from .shared import (
+    FOLDER,
+    OUT_HELP,
+    PER_CHANNEL,
+    TASK_NAMES,
+    exit_unless_ok,
+    make_task,
+    out_folder,
+    take_settings,
+    task_options,
+    warm_up,
+)
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from .._analyses.study import Study
+
+_repeats_option = click.option(
+    "--repeats", default=1, show_default=True, help="How often each observer is trained anew."
+)
+
+
+@click.command(epilog=PER_CHANNEL)
+@out_folder
+@click.option(
+    "--observers", default="lf,nlf,nlf2,nlf3,ideal", show_default=True, callback=comma_list,
+    help="Any of lf, nlf, nlfW, rnn, rnnN and ideal. With @0 an observer sees channel 0 alone.",
+)  # fmt: skip
+@click.option(
+    "--tasks", callback=comma_list,
+    help=f"Each one {TASK_NAMES}.  [default: 1 to 8, uniform, levy]",
+)  # fmt: skip
+@task_options
+@_repeats_option
+@click.option("--trials", type=int, help="Training trials.  [default: 100,000, or the recipe's]")
+@click.option("--test-trials", default=100_000, show_default=True, help="Test trials per task.")
+@click.option(
+    "--recipe", type=click.Choice(["default", "taught", "paper"]), default="default",
+    help="How RNNs are trained. The default is taught: from the ideal posterior, with tied units.",
+)  # fmt: skip
+@runner_options
+def sweep(
+    out: Path,
+    observers: tuple[str, ...],
+    tasks: tuple[str, ...] | None,
+    recipe: str,
+    workers: int | None,
+    scheduler: str | None,
+    **sizes: Any,
+) -> None:
+    """Train each observer on each task, and test it on every task."""
+    runner, settings = {"workers": workers, "scheduler": scheduler}, take_settings(sizes)
+    warm_up("work", runner)
+    from .._analyses.study import Study
+    from .._analyses.sweep import labelled
+    from .._tasks.names import PAPER_TASKS
+    from .._training.recipes import as_recipe
+
+    study = Study(
+        observers=labelled("observers", observers, str),
+        tasks={
+            name: make_task(name, settings) for name in labelled("tasks", tasks or PAPER_TASKS, str)
+        },
+        recipe=as_recipe(recipe),
+        **sizes,
+    )
+    _run(study, out, "sweep", **runner)
+
+
+@click.command()
+@out_folder
+@click.option("--quick", is_flag=True, help="Five tasks, few trials and undertrained networks.")
+@_repeats_option
+@runner_options
+def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) -> None:
+    """Make every analysis of the paper, with RNNs that are taught the ideal posterior."""
+    warm_up("work", runner)
+    from .._analyses.paper import paper_study
+
+    _run(paper_study(quick=quick, repeats=repeats, seed=seed), out, "reproduce", **runner)
+
+
+@click.command()
+@click.option("--out", type=FOLDER, default="demo-results/fusion", show_default=True, help=OUT_HELP)
+def demo(out: Path) -> None:
+    """Compare four observers on three burst lengths, in a small sweep."""
+    warm_up("work", {})
+    from .._analyses.paper import demo_study
+
+    _run(demo_study(), out, "demo")
+
+
+def _run(study: Study, out: Path, command: str, **runner: Any) -> None:
+    from .._analyses.study import open_folder, run_study
+    from .._report.output import write_output
+
+    with open_folder(out, command) as folder:
+        accuracy = write_output(run_study(study, folder=folder, **runner), out, command)
+    conclude(out / "report.html", accuracy)
+
+
+def conclude(page: Path, accuracy: DataFrame) -> None:
+    """Print the main table and where the results are, and fail if any job did."""
+    from .._analyses.tables import matched, mean_over_repeats, shown_names, training_notes
+
+    table = matched(mean_over_repeats(accuracy))
+    table["percent"] = [f"{100 * x:.1f}" if x >= 0 else "-" for x in table["accuracy"]]
+    wide = table.pivot(index="observer", columns="test_task", values="percent")
+    wide = wide.loc[table["observer"].unique(), table["test_task"].unique()]
+    title = "Accuracy (%) on each task, trained and tested alike"
+    if table["se"].notna().any():
+        title += f"; standard errors up to {100 * table['total_se'].max():.2f}"
+    print_table(wide.rename(index=shown_names(table)).reset_index(), title=title)
+    for note in training_notes(table):
+        click.echo(note)
+    click.echo(f"\nTable:  {page.with_name('accuracy.csv')}\nReport: {page}")
+    if len(errors := accuracy.loc[accuracy["status"] != "ok", "error"]):
+        exit_unless_ok(
+            f"{len(errors)} of {len(accuracy)} rows failed or are unfinished. "
+            f"accuracy.csv says why. The first: {errors.iloc[0]}"
+        )
