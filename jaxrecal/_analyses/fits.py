@@ -44,7 +44,7 @@ def identity(model: Model) -> dict[str, str]:
     """What a result's fingerprint holds of its model."""
     return {
         "model": digest({k: getattr(model, k) for k in _STRUCTURE}),
-        "variation": str(model.observer.varies),
+        "variation": str(model.observer.varies) + (model.history.suffix if model.history else ""),
         "prior": digest(model.parameters),
     }
 
@@ -75,7 +75,9 @@ def fit_jobs(
                     group=model.noise + str(model.per_session)
                     if model.descriptive
                     else model.family,
-                    cost=size * (4 if model.percept or model.answers else 1),
+                    cost=size
+                    * (4 if model.percept or model.answers else 1)
+                    * (20 if model.history else 1),
                 )
             )
     return jobs

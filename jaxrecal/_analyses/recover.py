@@ -27,6 +27,8 @@ def simulate_groups(
 ) -> tuple[list[Data], Truth]:
     """`count` participants from each model. A participant's group is the model that made them."""
     participants, truth = [], {}
+    if any(model.history for model in models):
+        design = (design or Design.paper()).in_order()
     for model in models:
         laid = design_layout(model, design)
         for number, row in enumerate(draw_rows(laid, count, seed, fitted), 1):

@@ -15,7 +15,8 @@ from _inference import prior
 from _inference.calls import Ask, Steps, answer, run
 from _multisensory.errors import InputError
 from _multisensory.jobs import job_seed
-from jaxrecal._data.records import Data, Design, checked_numbers
+from jaxrecal._data.records import Block, Data, Design, checked_numbers
+from jaxrecal._data.sequence import dealt
 from jaxrecal._data.table import to_table
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.evaluate import checked_seed, design_layout
@@ -24,9 +25,11 @@ from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import one_run_each
 from jaxrecal._likelihood.parameters import name_of
-from jaxrecal._observer.variation import VARIATION
+from jaxrecal._likelihood.pure import drawn_answers
+from jaxrecal._observer.variation import VARIATION, State
 
 MAX_PARTICIPANTS = 100_000
+_DIVERGES = "The shift of {} diverges at these parameters."
 
 
 def _chances(laid: Layout, row: np.ndarray, seed: int, rng: np.random.Generator) -> Steps[Any]:
@@ -34,7 +37,7 @@ def _chances(laid: Layout, row: np.ndarray, seed: int, rng: np.random.Generator)
     forward = yield from Forward.at(laid, row[None], engine=None)
     shift, after = np.zeros((1, len(laid.data.blocks))), laid.exposure_rows >= 0
     if laid.has_shift:
-        values = {name: value[:, 0] for name, value in forward.exposure.named().items()}
+        values = {name: value[:, 0] for name, value in forward.values.exposure.named().items()}
         with jax.enable_x64(False):
             exposures, key = (
                 laid.problem().arrays(np.float32).exposures,
@@ -43,19 +46,37 @@ def _chances(laid: Layout, row: np.ndarray, seed: int, rng: np.random.Generator)
             found = one_run_each(laid.model.observer.rule, exposures, values, laid.streams, key)
         shift[0, after] = np.asarray(found)[: after.sum()]
     if not np.isfinite(shift).all():
-        raise InputError(f"The shift of {laid.model.name} diverges at these parameters.")
+        raise InputError(_DIVERGES.format(laid.model.name))
     return (yield from forward.probabilities(FlatCells.of(laid), forward.states(rng, shift)))[0]
+
+
+def _answers(laid: Layout, row: np.ndarray, seed: int, rng: np.random.Generator) -> np.ndarray:
+    """Those of a trial-by-trial model."""
+    forward = run(Forward.at(laid, row[None], engine=None))
+    state = State(*(part[0].astype(np.float32) for part in forward.states(rng)))
+    with jax.enable_x64(False):
+        packed, key = laid.problem().arrays(np.float32), jax.random.key(np.uint32(seed))
+        answers = np.asarray(drawn_answers(laid, packed, forward.values, state, key))
+    if (answers < 0).any():
+        raise InputError(_DIVERGES.format(laid.model.name))
+    return answers
 
 
 def simulate_data(laid: Layout, row: np.ndarray, seed: int, label: str, group: str = "") -> Data:
     """One participant."""
     rng, blocks = np.random.default_rng(seed), laid.data.blocks
+    if laid.model.history:
+        sizes = np.cumsum([block.counts.sum() for block in blocks])
+        answers = np.split(_answers(laid, row, seed, rng), sizes[:-1])
+        return Data(label, tuple(map(Block.with_answers, blocks, answers)), group)
     trials = np.concatenate([block.counts.sum(1) for block in blocks])
     counts = draw_counts(rng, trials, run(_chances(laid, row, seed, rng)))
     parts = np.split(counts, np.cumsum([len(block.soa) for block in blocks])[:-1])
-    return Data(
-        label, tuple(replace(b, counts=c) for b, c in zip(blocks, parts, strict=True)), group
+    filled = (
+        b.with_answers(dealt(b.sequence, own, rng)) if b.sequence else replace(b, counts=own)
+        for b, own in zip(blocks, parts, strict=True)
     )
+    return Data(label, tuple(filled), group)
 
 
 @jax.jit
@@ -127,12 +148,14 @@ def simulate(
         model: A model or its name.
         params: Scalars for one participant, or arrays for several. They are labelled from 1.
             A parameter of the variation between sessions is zero if it is left out.
-        design: The experiment; by default the paper's.
+        design: The experiment; by default the paper's. If it has an order, or the model needs
+            one, the rows are in that order, with one for each top-up.
         seed: The same seed gives the same trials.
     """
     laid = design_layout(catalogue.model(model).given(params.keys()), design)
     rows, seed = np.atleast_2d(laid.matrix(params)), checked_seed(seed)
-    return to_table(
+    people = (
         simulate_data(laid, row, job_seed(seed, "trials", str(i)), str(i))
         for i, row in enumerate(rows, 1)
     )
+    return to_table(people, unanswered=True)

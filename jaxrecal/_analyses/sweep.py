@@ -1,4 +1,4 @@
-"""The effect curve as one parameter varies: the paper's Figure 5, and Appendices 7 and 8."""
+"""The effect curve as one parameter varies: as in the paper's Figure 5, and Appendix 8."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from _inference.calls import run
 from _multisensory.errors import InputError
+from jaxrecal._analyses.configure import targets
 from jaxrecal._data.records import Design, checked_numbers
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.evaluate import design_layout, shift_distribution
@@ -41,9 +42,9 @@ _RANGES = {
 }
 
 
-def _both(model: Model, name: str) -> list[str]:
-    tied = name == "tau" and "tau_a" in model.sources.values()
-    return ["tau_a", "tau_v"] if tied else [model.parameter(name).name]
+def _moved(model: Model, name: str) -> list[str]:
+    """The parameters that a name moves. The model refuses one that it lacks."""
+    return targets(model, name) or [model.parameter(name).name]
 
 
 def base_values(model: Model, base: Mapping[str, float] | None) -> dict[str, float]:
@@ -52,7 +53,7 @@ def base_values(model: Model, base: Mapping[str, float] | None) -> dict[str, flo
     start: dict[str, Any] = {
         k: paper.get(k, np.mean(model.parameter(k).typical()[1:3])) for k in model.given(()).names
     }
-    return start | {each: x for name, x in (base or {}).items() for each in _both(model, name)}
+    return start | {each: x for name, x in (base or {}).items() for each in _moved(model, name)}
 
 
 def _effects(model: Model, params: Mapping[str, Any], adapters: list[float], trials: int) -> Any:
@@ -108,14 +109,14 @@ def sweep_table(
     adapters = np.linspace(-700, 700, 57).tolist() if adapter_soas is None else list(adapter_soas)
     parts = []
     for name in names:
-        span = _RANGES.get(name) or model.parameter(_both(model, name)[0]).typical()[::3]
+        span = _RANGES.get(name) or model.parameter(_moved(model, name)[0]).typical()[::3]
         levels = (
             np.linspace(span[0], span[1], 6 if name in ("tau", "p_common") else 5)
             if values is None
             else values
         )
         levels = checked_numbers("values", levels, -np.inf, np.inf)
-        params = start | dict.fromkeys(_both(model, name), levels)
+        params = start | dict.fromkeys(_moved(model, name), levels)
         effect, sd = _effects(model, params, adapters, exposure_trials)
         columns = {
             "value": np.repeat(levels, len(adapters)),

@@ -16,6 +16,7 @@ from jaxrecal._likelihood.parameters import name_of
 DECISIVE = 3.0  # nats: odds of 20 to 1
 _AGAINST = 0.01  # one-sided
 _FORMS = ("specific", "independent")
+_PARTS = {"fast": "fast_rate", "leak": "leak", "habits": "last_answer"}
 _OF_THE_NULL = {p.name for form in _FORMS for p in BUILT_IN[f"{NULL_FAMILY}-{form}"].parameters}
 
 Hypothesis = Sequence[Sequence[str]]
@@ -106,37 +107,47 @@ class Verdict(NamedTuple):
     direction: Direction | None
 
 
-def _form(fit: Fit) -> str:
+def parts(fit: Fit) -> set[str]:
+    """Those of a trial-by-trial model that it has."""
+    names = {*map(name_of, fit.samples), *fit.fixed}
+    return {part for part, name in _PARTS.items() if name in names}
+
+
+def form(fit: Fit) -> str:
+    """Whether it has two taus or one."""
     names = {*map(name_of, fit.samples), *fit.fixed}
     return "specific" if "tau_a" in names else "independent" if "tau" in names else ""
 
 
-def _freedom(fit: Fit) -> frozenset[tuple[str, str]]:
-    """What a model may do besides adapting: vary between days, and between conditions."""
+def freedom(fit: Fit) -> frozenset[tuple[str, str]]:
+    """What a model may do besides adapting: vary between days, conditions and trials."""
     labels = [(name_of(label), str(label)) for label in fit.samples]
     found = {(name, label) for name, label in labels if name in _OF_THE_NULL and label != name}
     days = any(name == "sd_day" for name, _ in labels)
     return frozenset(
-        {("tau" if "tau" in k else k, x.removeprefix(k)) for k, x in found} | {("days", str(days))}
+        {("tau" if "tau" in k else k, x.removeprefix(k)) for k, x in found}
+        | {("days", str(days))}
+        | {(part, "") for part in parts(fit)}
     )
 
 
-def _matched(comparison: Comparison) -> dict[str, list[str]]:
+def _matched(comparison: Comparison, *, habits: bool) -> dict[str, list[str]]:
     """The families' models that differ from a null only in adapting, if there are any.
 
-    Otherwise a better noise, or a condition's own criterion, would pass for adaptation.
+    Otherwise a better noise, or a condition's own criterion, would pass for adaptation. Nulls are
+    tried in turn: first those that have `habits`, or first those that have none.
     """
     fits = {model: comparison.fits[comparison.kept[0], model] for model in comparison.models}
-    for null in comparison.members.get(NULL_FAMILY, ()):
-        like = [model for model, fit in fits.items() if _freedom(fit) == _freedom(fits[null])]
+    nulls = comparison.members.get(NULL_FAMILY, ())
+    for null in sorted(nulls, key=lambda name: bool(parts(fits[name])) != habits):
+        like = [model for model, fit in fits.items() if freedom(fit) == freedom(fits[null])]
         families = {k: [m for m in own if m in like] for k, own in comparison.members.items()}
         each = [
-            forms for own in families.values() if (forms := {_form(fits[m]) for m in own} - {""})
+            forms for own in families.values() if (forms := {form(fits[m]) for m in own} - {""})
         ]
         if len(like) > len(families[NULL_FAMILY]) and (common := set.intersection(*each)):
             kept = {
-                k: [m for m in own if _form(fits[m]) in {*common, ""}]
-                for k, own in families.items()
+                k: [m for m in own if form(fits[m]) in {*common, ""}] for k, own in families.items()
             }
             return {name: models for name, models in kept.items() if models}
     return {}
@@ -144,21 +155,18 @@ def _matched(comparison: Comparison) -> dict[str, list[str]]:
 
 def verdict(comparison: Comparison) -> Verdict:
     """The verdict on the kept participants, of whom there must be one."""
-    everyone, families, best = comparison.kept, _matched(comparison), comparison.best
-    exposed = [
-        label
-        for label in everyone
-        if any(block.exposure_trials for block in comparison.fits[label, best].data.blocks)
-    ]
+    everyone, best = comparison.kept, comparison.best
+    families, plain = (_matched(comparison, habits=habits) for habits in (True, False))
+    exposed = [label for label in everyone if comparison.fits[label, best].data.exposed]
 
     def between(people: list[str], hypotheses: Mapping[str, Hypothesis]) -> Contest | None:
         possible = people and len(hypotheses) > 1 and all(hypotheses.values())
         return contest(comparison.log_bayes_factors.loc[people], hypotheses) if possible else None
 
     observed = comparison.gather(lambda fit: fit.predictions.observed, [best], exposed)
-    forms = {m: _form(comparison.fits[everyone[0], m]) for own in families.values() for m in own}
-    paired = [own for own in families.values() if {*_FORMS} <= {*map(forms.get, own)}]
-    distinct = sum(len({*map(forms.get, own)}) for own in families.values())
+    forms = {m: form(comparison.fits[everyone[0], m]) for own in plain.values() for m in own}
+    paired = [own for own in plain.values() if {*_FORMS} <= {*map(forms.get, own)}]
+    distinct = sum(len({*map(forms.get, own)}) for own in plain.values())
     adapting = {name: [models] for name, models in families.items() if name != NULL_FAMILY}
     null = [families[NULL_FAMILY]] if families else []
     singly = {model: [[model]] for model in comparison.models}

@@ -19,6 +19,7 @@ from jaxrecal._cli.shared import (
     prior_options,
     resolve_model,
     resolve_models,
+    trial_by_trial_option,
     warm_up,
 )
 
@@ -26,6 +27,10 @@ _design = click.option(
     "--design", type=PATH, metavar="FILE",
     help="A TOML design, or a table of trials whose first participant's design is copied.  "
     "[default: the paper's]",
+)  # fmt: skip
+_top_ups = click.option(
+    "--top-ups", default=0, metavar="N",
+    help="Give the design this many repeats of the adapter before each post-test trial.",
 )  # fmt: skip
 _parameters_from = click.option(
     "--parameters-from", type=PATH, metavar="DIR",
@@ -40,6 +45,11 @@ _options_file = click.option(
 )
 
 
+def _plan(design: Path | None, options: Path | None, top_ups: int) -> jr.Design | None:
+    plan = jr.read_design(design, options=options) if design else None
+    return (plan or jr.Design.paper()).in_order(top_ups) if top_ups else plan
+
+
 @click.command()
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file of trials.")
 @click.option(
@@ -47,6 +57,8 @@ _options_file = click.option(
 )
 @click.option("--participants", type=click.IntRange(min=1), default=3, show_default=True)
 @_design
+@_top_ups
+@trial_by_trial_option
 @_parameters_from
 @_options_file
 @prior_options
@@ -56,6 +68,7 @@ def simulate(
     model: str,
     participants: int,
     design: Path | None,
+    top_ups: int,
     parameters_from: Path | None,
     seed: int,
     **priors: Any,
@@ -68,7 +81,7 @@ def simulate(
     from jaxrecal._analyses.configure import configure
 
     chosen = configure([resolve_model(model)], (), **priors)[0]
-    plan = jr.read_design(design, options=priors["options"]) if design else None
+    plan = _plan(design, priors["options"], top_ups)
     fitted = jr.load_results(parameters_from).parameters if parameters_from else None
     params = jr.draw_parameters(chosen, participants, plan, seed=seed, fitted=fitted)
     fixed = {p.name: p for p in chosen.parameters if p.fixed is not None}
@@ -126,6 +139,8 @@ def sweep(out: Path, model: str, **options: Any) -> None:
     help="Simulated per model.  [default: 10 for models, 30 for parameters]",
 )
 @_design
+@_top_ups
+@trial_by_trial_option
 @_parameters_from
 @_options_file
 @fitting_options
@@ -135,6 +150,7 @@ def recover(
     models: tuple[str, ...] | None,
     participants: int | None,
     design: Path | None,
+    top_ups: int,
     **options: Any,
 ) -> None:
     """Fit simulated participants, to see whether a design tells models or parameters apart."""
@@ -144,7 +160,7 @@ def recover(
     conclude(
         run(
             resolve_models(models),
-            jr.read_design(design, options=options["options"]) if design else None,
+            _plan(design, options["options"], top_ups),
             out=out,
             **options,
         ),

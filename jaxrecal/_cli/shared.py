@@ -29,6 +29,13 @@ models_option = click.option(
     "as file.py:variable.",
 )
 
+trial_by_trial_option = click.option(
+    "--trial-by-trial",
+    is_flag=True,
+    help="Use the models that follow the trials in order, with a fast state. Data with top-ups, "
+    "or with no post-test, get them anyway.",
+)
+
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: functools.reduce(lambda f, option: option(f), reversed(options), command)

@@ -15,7 +15,15 @@ from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.records import MAX_BLOCKS, MAX_CELLS, RESPONSES, Block, Data
-from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST, TrialSequence, tally
+from jaxrecal._data.sequence import (
+    EXPOSURE,
+    NO_ANSWER,
+    TEST,
+    TOP_UP,
+    TrialSequence,
+    after_top_ups,
+    tally,
+)
 from jaxrecal._data.sessions import Run, settle_lengths, settle_sessions
 from jaxrecal._data.timeline import arrange, exposure_lengths, has_order
 
@@ -42,6 +50,36 @@ def _order(run: Run) -> tuple[object, ...]:
     )
 
 
+def _without_changing_adapters(
+    trials: pd.DataFrame, options: ReadOptions, notes: list[str]
+) -> pd.DataFrame:
+    """Sessions in which one adapter follows another have none of their own: the rows hold them.
+
+    That takes rows of exposure or top-ups, or their number. Sessions that were merged by mistake
+    show in pre-tests with several adapters, or in trial numbers that repeat.
+    """
+    is_test, post = trials["kind"] == TEST, trials["post"].astype(bool)
+    if not options.top_ups and is_test.all():
+        return trials
+    session = trials.groupby(["participant", "session"], sort=False, observed=True).ngroup()
+
+    def anywhere(marked: pd.Series) -> pd.Series:
+        return marked.groupby(session).transform("any")
+
+    def several(among: pd.Series) -> pd.Series:
+        return trials["adapter_soa"].where(among).groupby(session).transform("nunique") > 1
+
+    numbered = trials[is_test & post].dropna(subset="trial")
+    again = numbered.duplicated(["participant", "session", "condition", "trial"])
+    changing = several(is_test & post) & ~several(is_test & ~post) & (trials["session"] != "")
+    changing &= ~anywhere(again.reindex(trials.index, fill_value=False))
+    changing &= anywhere(~is_test) | bool(options.top_ups)
+    if not changing.any():
+        return trials
+    notes.append("The adapter changes within a session, which only trial-by-trial models follow.")
+    return trials.assign(adapter_soa=trials["adapter_soa"].mask(changing))
+
+
 def find_blocks(
     trials: pd.DataFrame, sources: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> tuple[list[Run], Int[np.ndarray, " row"]]:
@@ -49,6 +87,7 @@ def find_blocks(
 
     Rows with no answer make no block, but belong to that of the rows with the same labels.
     """
+    trials = _without_changing_adapters(trials, options, notes)
     run_of_row = trials.groupby(_RUN_KEYS, sort=False, dropna=False).ngroup().to_numpy()
     answered = np.flatnonzero(trials["answer"].to_numpy() != NO_ANSWER)
     starts = answered[~pd.Index(run_of_row[answered]).duplicated()]
@@ -77,10 +116,16 @@ def find_blocks(
     return [run for _, run in blocks], block_of_run[run_of_row]
 
 
-def make_data(rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]) -> dict[str, Data]:
+def make_data(
+    rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str], top_ups: int = 0
+) -> dict[str, Data]:
     """Each participant's data, from rows that carry their `block` and `task`."""
     rows = arrange(rows, blocks)
     settle_lengths(blocks, exposure_lengths(rows, blocks), notes)
+    sessions = np.array([run.adapter_soa for run in blocks])
+    rows["adapter_soa"] = rows["adapter_soa"].where(
+        rows["adapter_soa"].notna(), sessions[rows["block"]]
+    )
     if (rows["kind"] != TEST).any():
         rows = _complete_exposures(rows, blocks, notes)
     block, kind, task, answer = (rows[x].to_numpy() for x in ("block", "kind", "task", "answer"))
@@ -96,11 +141,16 @@ def make_data(rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]) -> di
     sizes = pd.Series(np.diff(edges)).groupby([np.array([run.participant for run in blocks])]).sum()
     _refuse_above(MAX_CELLS, sizes, MAX_CELLS, "distinct SOAs, summed over blocks and tasks")
 
+    topped_up = np.bincount(block, kind == TOP_UP) > 0
+    sequences = trials.split(trial_edges)
+    if top_ups:
+        for i in _lacking_top_ups(blocks, topped_up, notes):
+            adapters = rows["adapter_soa"].to_numpy()[trial_edges[i] : trial_edges[i + 1]]
+            sequences[i], topped_up[i] = after_top_ups(sequences[i], top_ups, adapters), True
+
     own = defaultdict(list)
-    parts = zip(
-        blocks, pairwise(edges), trials.split(trial_edges), has_order(rows, cells), strict=True
-    )
-    for run, (start, stop), sequence, ordered in parts:
+    parts = zip(blocks, pairwise(edges), sequences, has_order(rows, cells), topped_up, strict=True)
+    for run, (start, stop), sequence, ordered, topped in parts:
         made = Block(
             session=run.session,
             phase="post" if run.post else "pre",
@@ -111,6 +161,7 @@ def make_data(rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]) -> di
             soa=cells.soa[start:stop],
             counts=cells.counts[start:stop],
             exposure_assumed=run.exposure_assumed,
+            topped_up=bool(topped),
         )
         # The counts come from this very sequence, so the constructor need not tally it again.
         object.__setattr__(made, "sequence", sequence if ordered else None)
@@ -118,16 +169,28 @@ def make_data(rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]) -> di
     return {label: Data(label, tuple(items), group) for (label, group), items in own.items()}
 
 
+def _lacking_top_ups(blocks: Sequence[Run], have: np.ndarray, notes: list[str]) -> list[int]:
+    """The post-tests of sessions that have no top-up rows."""
+    if not any(run.post for run in blocks):
+        raise InputError(
+            "--top-ups (Python: top_ups=) repeats the adapter in each post-test, but there is none."
+        )
+    given = {(run.participant, run.session) for run, own in zip(blocks, have, strict=True) if own}
+    if given:
+        notes.append("Where the data have top-up rows, they were used, and not --top-ups.")
+    return [i for i, b in enumerate(blocks) if b.post and (b.participant, b.session) not in given]
+
+
 def _complete_exposures(
     rows: pd.DataFrame, blocks: Sequence[Run], notes: list[str]
 ) -> pd.DataFrame:
     """Give rows with no SOA their adapter, and drop exposure rows that are not the whole of it."""
     block, kind = rows["block"].to_numpy(), rows["kind"].to_numpy()
-    adapter, length = np.array([(run.adapter_soa, run.exposure_trials) for run in blocks]).T
+    length = np.array([run.exposure_trials for run in blocks])
     if top_ups := int(rows["count"][(kind != TEST) & (kind != EXPOSURE)].sum()):
         notes.append(f"{top_ups:,} rows are top-ups, which do not add to the exposure length.")
     whole = np.bincount(block, kind == EXPOSURE) == length
-    soa = np.where((kind != TEST) & rows["soa"].isna(), adapter[block], rows["soa"])
+    soa = np.where((kind != TEST) & rows["soa"].isna(), rows["adapter_soa"], rows["soa"])
     return rows.assign(soa=soa)[(kind != EXPOSURE) | whole[block]]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, TASKS
+from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, MAX_TOP_UPS, TASKS
 
 TABLES = ("read", "priors", "fixed", "variants")
 CHECKS = ("sign", "unit", "unsigned", "copies", "conditions")
@@ -55,6 +55,7 @@ class ReadOptions:
     adapter_unit: str | None = None
     adapter_soa: float | Mapping[str, float] | None = None
     exposure_trials: float | Mapping[str, float] | None = None
+    top_ups: float = 0
     task: str | None = None
     phase: str | None = None
     name_pattern: str | None = None
@@ -210,6 +211,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "frame_rate": partial(_number, 10, 2000, "Hz"),
     "adapter_soa": partial(_per_session, partial(_number, -MAX_SOA_MS, MAX_SOA_MS, "ms")),
     "exposure_trials": partial(_per_session, partial(_number, 0, MAX_EXPOSURE_TRIALS, "")),
+    "top_ups": partial(_number, 0, MAX_TOP_UPS, ""),
     "task": partial(_one_of, TASKS),
     "phase": partial(_one_of, ("pre", "post")),
     "name_pattern": str,

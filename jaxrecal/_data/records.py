@@ -12,7 +12,16 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from _multisensory.errors import InputError
-from jaxrecal._data.sequence import EXPOSURE, Frozen, TrialSequence, frozen, tally
+from jaxrecal._data.sequence import (
+    EXPOSURE,
+    NO_ANSWER,
+    Frozen,
+    TrialSequence,
+    after_top_ups,
+    frozen,
+    shuffled,
+    tally,
+)
 from jaxrecal._data.spare import Spare
 
 # For each task, the answer that each of a cell's three count columns holds.
@@ -28,6 +37,8 @@ SIGN_CONVENTION = "SOA = t_audio - t_visual in ms: positive means the flash came
 # Stated limits, each far above what experiments use.
 MAX_SOA_MS = 10_000.0
 MAX_EXPOSURE_TRIALS = 100_000
+MAX_TOP_UPS = 100
+MAX_STIMULI = 1_000_000
 MAX_BLOCKS = 2_000
 MAX_CELLS = 200_000
 # Fewer trials than this say nothing about how a file was coded.
@@ -37,7 +48,7 @@ _CELL_ARRAYS = ("task", "soa", "counts")
 
 @dataclass(frozen=True, eq=False)
 class Block(Frozen):
-    """One test phase, during which the observer's shift does not change.
+    """One test phase.
 
     A cell is a (task, SOA) pair. Cells are distinct, and sorted by task and then SOA. The arrays
     are read-only, and never a view of one that can be written to.
@@ -54,6 +65,7 @@ class Block(Frozen):
         exposure_assumed: Whether nothing gave `exposure_trials`, so that it is the default.
         sequence: The trials in order; None if that is unknown. It is dropped if it does not give
             these cells, counts and exposure length, as after `replace(block, counts=...)`.
+        topped_up: Whether adapters came between its test trials.
     """
 
     session: str
@@ -66,11 +78,20 @@ class Block(Frozen):
     counts: Int[np.ndarray, "cell 3"]
     exposure_assumed: bool = False
     sequence: TrialSequence | None = field(default=None, repr=False)
+    topped_up: bool = False
 
     @property
     def label(self) -> str:
         """What tells it from the participant's other blocks, such as `post 3, attended`."""
         return f"{self.phase} {self.session}".strip() + f", {self.condition}" * bool(self.condition)
+
+    def with_answers(self, answers: np.ndarray) -> "Block":
+        """With other answers to the trials of its sequence that have one."""
+        assert self.sequence
+        column = self.sequence.answer.copy()
+        column[column != NO_ANSWER] = answers
+        trials = replace(self.sequence, answer=column)
+        return replace(self, counts=tally(trials).counts, sequence=trials)
 
     def __post_init__(self) -> None:
         for name in _CELL_ARRAYS:
@@ -87,16 +108,19 @@ class Design:
     """An experiment without its answers, for `simulate` and the recovery studies.
 
     Args:
-        adapter_soas: One session for each, in ms. They may repeat.
+        adapter_soas: One session for each, in ms. They may repeat. With none, there is one test
+            and no exposure.
         test_soas: The SOAs of every test, in ms.
         repeats: Trials of each task at each SOA in each test.
         exposure_trials: One number, or one for each session.
         tasks: `ternary`, `order` or `simultaneity`, or several.
         pretest: `each` for one in every session, `shared` for a single baseline, or `none`.
         conditions: Labels. Every session is run once in each condition.
+        top_ups: Repeats of the adapter before each post-test trial.
 
     Attributes:
-        blocks: The tests, with each cell's number of trials in its first count column.
+        blocks: The tests, with each cell's number of trials in its first count column. With
+            top-ups or without adapters, their trials are in one random order.
     """
 
     blocks: tuple[Block, ...]
@@ -111,8 +135,12 @@ class Design:
         tasks: str | Sequence[str] = "ternary",
         pretest: str = "each",
         conditions: Sequence[str] = (),
+        top_ups: int = 0,
     ) -> None:
-        adapters, lengths = checked_exposures(adapter_soas, exposure_trials)
+        exposed = np.size(adapter_soas) > 0
+        adapters, lengths = checked_exposures(
+            adapter_soas if exposed else np.zeros(1), exposure_trials
+        )
         soas = np.unique(checked_numbers("test_soas", test_soas, -MAX_SOA_MS, MAX_SOA_MS))
         count = checked_numbers("repeats", repeats, 1, 1e6, whole=True)
         tasks = [tasks] if isinstance(tasks, str) else list(tasks)
@@ -130,12 +158,41 @@ class Design:
         task, soa = np.repeat(codes, len(soas)), np.tile(soas, len(codes))
         counts = np.outer(np.resize(count, len(soa)).astype(int), [1, 0, 0])
         baseline = Block("", "pre", np.nan, 0, "", task, soa, counts)
-        blocks = [baseline] if pretest == "shared" else []
+        blocks = [baseline] if pretest == "shared" and exposed else []
         for number, (condition, (adapter, length)) in enumerate(sessions, 1):
+            if not exposed:
+                blocks.append(replace(baseline, condition=condition))
+                continue
             pre = replace(baseline, session=str(number), adapter_soa=adapter, condition=condition)
             blocks += [pre] if pretest == "each" else []
             blocks.append(replace(pre, phase="post", exposure_trials=int(length)))
         object.__setattr__(self, "blocks", tuple(blocks))
+        if top_ups or not exposed:
+            object.__setattr__(self, "blocks", self.in_order(top_ups).blocks)
+
+    def in_order(self, top_ups: int = 0) -> "Design":
+        """With an order for the trials: their own if it is known, and otherwise a random one.
+
+        `top_ups` adapters are put before each trial of the post-tests that have none.
+        """
+        count = int(checked_numbers("top_ups", top_ups, 0, MAX_TOP_UPS, whole=True)[0])
+        if count and all(block.phase == "pre" for block in self.blocks):
+            raise InputError("Top-ups repeat an adapter in a post-test, and this design has none.")
+        if (1 + count) * (size := sum(int(b.counts.sum()) for b in self.blocks)) > MAX_STIMULI:
+            raise InputError(
+                f"{size:,} trials and their top-ups are over the limit of {MAX_STIMULI:,}."
+            )
+        rng, blocks, start = np.random.default_rng(0), [], 0
+        for block in self.blocks:
+            trials = block.sequence or shuffled(block.task, block.soa, block.counts, rng, start)
+            start += len(trials)
+            if count and block.phase == "post" and not (block.topped_up and block.sequence):
+                trials = after_top_ups(trials, count, block.adapter_soa)
+            elif block.topped_up and not block.sequence:
+                raise InputError("This design had top-ups in no known order. Give their number.")
+            topped_up = block.topped_up or bool(count and block.phase == "post")
+            blocks.append(replace(block, sequence=trials, topped_up=topped_up))
+        return Design.of(blocks)
 
     @classmethod
     def paper(cls) -> "Design":
@@ -151,7 +208,7 @@ class Design:
                 block,
                 counts=np.outer(block.counts.sum(1), [1, 0, 0]),
                 exposure_assumed=False,
-                sequence=None,
+                sequence=(own := block.sequence) and replace(own, answer=np.minimum(own.answer, 0)),
             )
             for block in blocks
         )
@@ -198,8 +255,23 @@ class Data:
         return all(block.sequence is not None for block in self.blocks)
 
     @property
+    def topped_up(self) -> bool:
+        """Whether adapters came between the test trials of any block."""
+        return any(block.topped_up for block in self.blocks)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether any test came after an exposure, or with top-ups."""
+        return self.topped_up or any(block.exposure_trials for block in self.blocks)
+
+    @property
+    def lacks_adapter(self) -> bool:
+        """Whether any post-test has no one known adapter."""
+        return any(b.phase == "post" and np.isnan(b.adapter_soa) for b in self.blocks)
+
+    @property
     def design(self) -> Design:
-        """This participant's sessions, SOAs and trial counts."""
+        """This participant's sessions, SOAs and trial counts, and their order if it is known."""
         return Design.of(self.blocks)
 
     @property

@@ -67,6 +67,39 @@ class TrialSequence(Frozen):
         return parts
 
 
+def shuffled(
+    task: np.ndarray, soa: np.ndarray, counts: np.ndarray, rng: np.random.Generator, start: int = 0
+) -> TrialSequence:
+    """The test trials that these cells count, in a random order, at positions from `start`."""
+    cell, answer = np.divmod(rng.permutation(np.repeat(np.arange(counts.size), counts.ravel())), 3)
+    return TrialSequence(
+        start + np.arange(len(cell)), TEST + 0 * cell, task[cell], soa[cell], answer
+    )
+
+
+def dealt(trials: TrialSequence, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each answered trial, one of the answers that `counts` gives its cell, at random."""
+    cell = tally(trials).of_trial
+    answers = np.empty(len(cell), int)
+    answers[np.lexsort((rng.random(len(cell)), cell))] = np.repeat(
+        np.arange(counts.size) % 3, counts.ravel()
+    )
+    return answers
+
+
+def after_top_ups(trials: TrialSequence, count: int, adapter: ArrayLike) -> TrialSequence:
+    """With `count` top-ups before each test trial. `adapter` is one SOA, or one for each trial."""
+    repeats = 1 + count * (trials.kind == TEST)
+    row = np.repeat(np.arange(len(trials)), repeats)
+    ahead = np.cumsum(repeats)[row] - 1 - np.arange(len(row))
+    added = (TOP_UP, -1, np.broadcast_to(adapter, len(trials))[row], NO_ANSWER)
+    own = (trials.kind, trials.task, trials.soa, trials.answer)
+    return TrialSequence(
+        (count + 1) * trials.position[row] + count - ahead,
+        *(np.where(ahead > 0, new, old[row]) for new, old in zip(added, own, strict=True)),
+    )
+
+
 class Cells(NamedTuple):
     """Distinct (block, task, SOA) triples in rising order, their counts, and each trial's cell."""
 

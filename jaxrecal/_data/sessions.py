@@ -43,8 +43,8 @@ def settle_sessions(runs: list[Run], options: ReadOptions, notes: list[str]) -> 
         length = _session_value(posts, "exposure_trials", "exposure lengths", options, notes)
         if posts and math.isnan(adapter):
             notes.append(
-                "Not every session's adapter SOA is known. Only descriptive fits work without it; "
-                "give it with --adapter-soa (Python: adapter_soa=)."
+                "Not every session has one known adapter SOA. Give it with --adapter-soa (Python: "
+                "adapter_soa=), or the SOA of each exposure row, to fit more than descriptions."
             )
         for run in members:
             run.adapter_soa = adapter if session else math.nan

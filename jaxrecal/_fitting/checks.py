@@ -15,7 +15,7 @@ from jaxrecal._data.records import TASKS
 from jaxrecal._fitting.psychometric import baselines_of
 from jaxrecal._likelihood.engines import Engine
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
-from jaxrecal._likelihood.layout import Layout, layout
+from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.outline import centre_and_width, spans_of
 from jaxrecal._observer.variation import State
 
@@ -60,14 +60,6 @@ def predictive_check(forward: Forward, rng: np.random.Generator) -> Steps[tuple[
     deviance = _deviance(cells, usual * trials[:, None])
     real, simulated = deviance(counts[None]), deviance(again)
     return float(np.mean(simulated >= real)), float(real.mean() / max(simulated.mean(), 1e-9))
-
-
-def _without(laid: Layout, session: str) -> Layout:
-    """The session's counts become zeros, which keeps the parameters, prior and compiled code."""
-    blocks = (
-        replace(b, counts=0 * b.counts) if b.session == session else b for b in laid.data.blocks
-    )
-    return layout(laid.model, replace(laid.data, blocks=tuple(blocks)))
 
 
 def _outlines(laid: Layout, cells: FlatCells, shares: np.ndarray) -> np.ndarray:
@@ -133,7 +125,7 @@ def held_out(
     posterior = estimate.optimum is None
     whole = yield from laid.problem(engine).log_likelihood(draws, 0, np.float32)
     for session in dict.fromkeys(b.session for b in blocks if b.phase == "post"):
-        rest = _without(laid, session).problem(engine)
+        rest = laid.without(session).problem(engine)
         log_weights = (yield from rest.log_likelihood(draws, 0, np.float32)) - whole
         total = np.logaddexp.reduce(log_weights)
         weights, score = np.exp(log_weights - total), np.log(len(draws)) - total

@@ -17,7 +17,7 @@ _TYPICAL_DAY_MS = 15
 
 def left_open(laid: Layout) -> list[str]:
     """The parameters that shape only a rule's effects, if they outnumber the kinds of exposure."""
-    if not laid.has_shift:
+    if not laid.has_shift or laid.model.history:
         return []
     blocks = laid.data.blocks
     measured = {"criterion", "lapse", "guess", "tau", "tau_a", "tau_v", *VARIATION}

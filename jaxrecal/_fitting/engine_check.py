@@ -1,11 +1,15 @@
 """Whether `moments` may stand in for `monte-carlo`, for a given rule, prior and design."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from _inference.calls import Steps
-from _inference.estimate import Estimate
+from _inference.estimate import SAMPLES, Estimate
+from _inference.problem import Problem
+from _inference.sampling import LARGEST_SE
 from jaxrecal._likelihood.catalogue import BUILT_IN
-from jaxrecal._likelihood.engines import MONTE_CARLO
+from jaxrecal._likelihood.engines import MONTE_CARLO, Engine
 from jaxrecal._likelihood.forward import Forward
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
@@ -17,6 +21,9 @@ _NARROW_SHIFT = 25.0
 _POINTS = 8
 _SEEDS = 16
 _TOLERANCE = 0.1  # nats
+_FILTER = Engine(MONTE_CARLO.name, 128)
+_FILTER_TOLERANCE, _FILTER_TRIALS = 2.0, 2700  # nats, for up to this many trials
+_REWEIGHTED = 250  # draws at a time
 
 
 def _original(model: Model) -> Model | None:
@@ -74,3 +81,56 @@ def agrees_at(laid: Layout, estimate: Estimate, rng: np.random.Generator) -> Ste
     noise = np.sqrt(simulated.var(0, ddof=1).mean() / _SEEDS)
     on_average = abs(gaps.mean()) <= _TOLERANCE + 3 * noise
     return bool(on_average and abs(gaps).max() <= 3 * _TOLERANCE + 4 * noise)
+
+
+def _gaps(
+    laid: Layout, simulation: Problem, rows: np.ndarray, rng: np.random.Generator
+) -> Steps[np.ndarray]:
+    """The particle filter's log likelihood less that of `moments`, with new draws for each row."""
+    found = yield from simulation.log_likelihood(
+        rows, rng.integers(2**31, size=len(rows)), np.float32
+    )
+    return found - (yield from laid.problem().log_likelihood(rows, 0, np.float32))
+
+
+def agrees_with_particles(
+    laid: Layout, estimate: Estimate, rng: np.random.Generator
+) -> Steps[bool]:
+    """Whether a trial-by-trial model's engines agree at posterior samples.
+
+    That is to 2 nats for each 2,700 trials, plus simulation error. A filter's log likelihood is
+    too low by half its variance.
+    """
+    gaps = yield from _gaps(laid, laid.problem(_FILTER), estimate.samples[:_POINTS], rng)
+    tolerance = _FILTER_TOLERANCE * max(laid.data.trials / _FILTER_TRIALS, 1)
+    variance = gaps.var(ddof=1)
+    centre = gaps.mean() + min(variance / 2, tolerance)
+    return bool(abs(centre) <= tolerance + min(3 * (variance / _POINTS) ** 0.5, tolerance))
+
+
+def reweighted(
+    laid: Layout, simulation: Problem, estimate: Estimate, rng: np.random.Generator
+) -> Steps[Estimate]:
+    """The posterior and evidence of `monte-carlo`, by weighting the draws of `moments`."""
+    gaps = np.empty(0)
+    for start in range(0, len(estimate.samples), _REWEIGHTED):
+        found = yield from _gaps(
+            laid, simulation, estimate.samples[start : start + _REWEIGHTED], rng
+        )
+        gaps = np.r_[gaps, np.nan_to_num(found, nan=-1e30, neginf=-1e30)]
+        weights = np.exp(gaps - gaps.max())
+        if (error := weights.std() / weights.mean() / len(gaps) ** 0.5) <= simulation.accuracy:
+            break
+    chosen = rng.choice(len(gaps), SAMPLES, p=weights / weights.sum())
+    gain = float(gaps.max() + np.log(weights.mean()))
+    failure = f"The particle filter's log evidence has an error of {error:.2g} or more."
+    return replace(
+        estimate,
+        samples=estimate.samples[chosen],
+        placed=None if estimate.placed is None else estimate.placed[chosen],
+        log_evidence=estimate.log_evidence + gain,
+        log_evidence_se=float(np.hypot(estimate.log_evidence_se, error)),
+        max_log_likelihood=estimate.max_log_likelihood + gain,
+        evaluations=estimate.evaluations + len(gaps),
+        failure=estimate.failure or failure * bool(error > LARGEST_SE),
+    )

@@ -97,7 +97,7 @@ def fit(
         engine: `moments` or `monte-carlo`. Where `moments` is found to be wrong for a rule or a
             prior, the fit is made with `monte-carlo` and says so.
         seed: The same seed gives the same fit.
-        runs: Simulated exposure phases per session, for `monte-carlo`.
+        runs: Simulated exposure phases per session, or particles, for `monte-carlo`.
         level: The probability inside the intervals.
         predictions: Whether to compute the prediction tables and the predictive check.
         **options: For `sampling`, `target_se`. For `vbmc`, `restarts` and `vbmc_options`. For
@@ -107,7 +107,23 @@ def fit(
         method=method, engine=engine, runs=runs, level=level, predictions=predictions, **options
     )
     with use_compilation_cache():
-        return run(fitting(catalogue.model(model), data, settings, seed))
+        return run(fitting(alone(catalogue.model(model), data), data, settings, seed))
+
+
+def alone(model: Model, data: Data) -> Model:
+    """The model, unless fitting it with no rival would ignore the data's top-ups."""
+    if (
+        isinstance(data, Data)
+        and data.topped_up
+        and model.update
+        and not (model.history or model.steady)
+    ):
+        raise InputError(
+            f"{model.name} would ignore the top-ups of participant {data.participant}, which can "
+            "make its learning rate many times too high. Use compare, in which people who do and "
+            "do not learn from them compete, or model.trial_by_trial(). model.paper() ignores them."
+        )
+    return model
 
 
 def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fit]:
@@ -131,7 +147,9 @@ def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fi
         **head,
     )
     table, rates = result.parameters, [name_of(label) == "learning_rate" for label in laid.names]
-    table.loc[rates, "note"] = (table["note"][rates] + f"; {exposure_note(data)}").str.strip("; ")
+    unlearned = data.topped_up and not (model.history and model.history.leak)
+    for note in (exposure_note(data), "assumes that top-ups teach nothing slow" * unlearned):
+        table.loc[rates, "note"] = (table["note"][rates] + f"; {note}").str.strip("; ")
     cautions = [*result.cautions, *[Caution("simulated")] * (engine != settings.engine)]
     if outside := (yield from outside_prior(laid, result)):
         result = result.invalid("outside_prior", outside)
@@ -150,6 +168,24 @@ def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fi
     return replace(result, cautions=tuple(cautions))
 
 
+def _in_order(
+    laid: Layout, settings: Settings, rng: np.random.Generator
+) -> Steps[tuple[Estimate, Engine]]:
+    """A particle filter is too slow to search with, so the sampler's draws are weighted by it."""
+    fitter, problem = settings.fitter, laid.problem(settings.fallback)
+    if settings.engine == MOMENTS or fitter.method == "sampling":
+        estimate = yield from fitter(laid.problem(), rng)
+        if settings.engine == MOMENTS and (
+            estimate.failure or (yield from engine_check.agrees_with_particles(laid, estimate, rng))
+        ):
+            return estimate, MOMENTS
+        if fitter.method == "sampling":
+            return (
+                yield from engine_check.reweighted(laid, problem, estimate, rng)
+            ), settings.fallback
+    return (yield from fitter(replace(problem, guide=laid.problem()), rng)), settings.fallback
+
+
 def _estimate(
     laid: Layout, settings: Settings, rng: np.random.Generator
 ) -> Steps[tuple[Estimate, Engine]]:
@@ -159,6 +195,8 @@ def _estimate(
         return (yield from block_by_block(laid, fitter, rng)), settings.engine
     if not laid.has_shift:
         return (yield from fitter(laid.problem(), rng)), settings.engine
+    if laid.model.history:
+        return (yield from _in_order(laid, settings, rng))
     tested = engine_check.is_tested(laid)
     if settings.engine == MOMENTS and (
         tested or (yield from engine_check.agrees_over_prior(laid, rng))

@@ -10,11 +10,12 @@ from _inference.calls import Steps
 from _inference.estimate import Estimate
 from _inference.result import Summary
 from jaxrecal._data.records import RESPONSES, TASKS, Block
+from jaxrecal._fitting import states
 from jaxrecal._fitting.psychometric import changes, measures
 from jaxrecal._fitting.reference import observed_pss
 from jaxrecal._fitting.result import Predictions
 from jaxrecal._likelihood.engines import Engine
-from jaxrecal._likelihood.forward import FlatCells, Forward
+from jaxrecal._likelihood.forward import COURSES_AT_ONCE, FlatCells, Forward
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._observer.variation import State
 
@@ -78,6 +79,35 @@ def _effect_tables(forward: Forward, summary: Summary) -> Steps[dict[str, pd.Dat
     }
 
 
+def _course_tables(forward: Forward, summary: Summary) -> Steps[dict[str, pd.DataFrame]]:
+    """A trial-by-trial model's states, and its effects after the adapters that were used."""
+    blocks, course = forward.layout.data.blocks, (yield from forward.course(slice(None)))
+    shown, stimuli, effects = states.through_a_session(forward.layout, course)
+    labels = block_labels(blocks, shown, phase=True) | stimuli
+    tables = {
+        "states": pd.concat(
+            [
+                pd.DataFrame(labels | {"state": k} | summary(x, "effect_ms"))
+                for k, x in effects.items()
+            ],
+            ignore_index=True,
+        ),
+        "rapid": pd.DataFrame(
+            {"measure": name} | {k: x.item() for k, x in summary(draws, "estimate").items()}
+            for name, draws in states.sizes(forward.layout, course).items()
+        ),
+    }
+    if not (posts := [i for i, block in enumerate(blocks) if block.phase == "post"]):
+        return tables
+    found = changes(blocks, -forward.shift.mean)
+    found = np.where(np.isnan(found), -forward.shift.mean[:, posts], found)
+    each = pd.DataFrame(block_labels(blocks, posts) | summary(found, "effect_ms"))
+    lengths = [blocks[i].exposure_trials for i in posts]
+    by = ["condition", "exposure_trials", "adapter_soa_ms"]
+    curve = each.assign(exposure_trials=lengths).groupby(by, as_index=False).mean(numeric_only=True)
+    return tables | {"effects": each, "curve": curve}
+
+
 def _responses(forward: Forward, summary: Summary, state: State) -> Steps[pd.DataFrame]:
     blocks = forward.layout.data.blocks
     tested = np.concatenate([block.soa for block in blocks])
@@ -102,6 +132,7 @@ def thinned(laid: Layout, estimate: Estimate, engine: Engine) -> Steps[Forward]:
     """The first few draws: enough for bands, and fewer if there are very many cells."""
     cells = sum(max(len(block.soa), _GRID) for block in laid.data.blocks)
     count = 64 if engine.runs else int(np.clip(_MOST_VALUES // cells, 32, _DRAWS))
+    count = min(count, COURSES_AT_ONCE) if laid.model.history and laid.has_shift else count
     placed = None if estimate.placed is None else estimate.placed[:count]
     return Forward.at(laid, estimate.rows[:count], engine, placed)
 
@@ -117,8 +148,9 @@ def predict(
     )
     responses = yield from _responses(few, summary, state)
     if not laid.model.descriptive:
-        tables = yield from _effect_tables(few, summary)
-        if tables:
+        in_order = laid.model.history and laid.has_shift
+        tables = yield from (_course_tables if in_order else _effect_tables)(few, summary)
+        if "effects" in tables:
             pss = yield from observed_pss(laid.data, by_block=laid.model.observer.varies)
             tables["observed"] = _changes_table(blocks, Summary(summary.level, True), pss)
         return Predictions(responses=responses, **tables)

@@ -10,9 +10,19 @@ import pandas as pd
 
 from _inference.result import Caution, Result
 from jaxrecal._data.records import Block, Data
+from jaxrecal._data.sequence import TrialSequence
 
 _CELLS = ("task", "soa", "counts")
-_HEADS = ("session", "phase", "adapter_soa", "exposure_trials", "condition", "exposure_assumed")
+_HEADS = (
+    "session",
+    "phase",
+    "adapter_soa",
+    "exposure_trials",
+    "condition",
+    "exposure_assumed",
+    "topped_up",
+)
+_TRIALS = tuple(f.name for f in fields(TrialSequence))
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class Predictions:
         psychometric: A descriptive model's `pss_ms`, `jnd_ms` and `window_ms` in each block.
         asymmetry: The asymmetry index with its interval, which `describe` adds.
         held_out: Each session against a fit to the others, if that was asked for.
+        states: A trial-by-trial model's `slow` and `fast` effect through a session.
+        rapid: How large its fast effect is: after one trial, and as a share of the adapters'.
     """
 
     effects: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -39,6 +51,8 @@ class Predictions:
     psychometric: pd.DataFrame = field(default_factory=pd.DataFrame)
     asymmetry: pd.DataFrame = field(default_factory=pd.DataFrame)
     held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
+    states: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rapid: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -99,16 +113,21 @@ class Fit(Result):
             "group": self.data.group,
             "blocks": [{name: getattr(block, name) for name in _HEADS} for block in blocks],
             "sizes": [len(block.soa) for block in blocks],
+            "trials": [len(block.sequence or ()) for block in blocks],
         }
+        if sequences := [block.sequence for block in blocks if block.sequence]:
+            flat |= {f"trial_{k}": np.concatenate([vars(x)[k] for x in sequences]) for k in _TRIALS}
         return flat
 
     @classmethod
     def _from_flat(cls, flat: dict[str, Any]) -> dict[str, Any]:
         saved = flat["data"]
         cells = (np.split(flat[name], np.cumsum(saved["sizes"])[:-1]) for name in _CELLS)
+        trials = TrialSequence(*(flat.get(f"trial_{name}", ()) for name in _TRIALS))
+        sequences = trials.split(np.cumsum([0, *saved.get("trials", [0] * len(saved["sizes"]))]))
         blocks = tuple(
-            Block(**head, **dict(zip(_CELLS, own, strict=True)))
-            for head, *own in zip(saved["blocks"], *cells, strict=True)
+            Block(**head, **dict(zip(_CELLS, own, strict=True)), sequence=sequence or None)
+            for head, sequence, *own in zip(saved["blocks"], sequences, *cells, strict=True)
         )
         data = Data(saved["participant"], blocks, saved["group"])
         tables = {f.name: flat[f.name] for f in fields(Predictions) if f.name in flat}

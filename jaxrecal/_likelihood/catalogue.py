@@ -90,7 +90,8 @@ def model(name: str | Model) -> Model:
     """A built-in model, such as `causal-specific`.
 
     A suffix such as `+learning_rate@exposure` lets a parameter differ by condition, as
-    `Model.by_condition` does.
+    `Model.by_condition` does. `+fast`, `+leak` and `+habits` are the parts of
+    `Model.trial_by_trial`.
     """
     if isinstance(name, Model):
         return name
@@ -99,7 +100,10 @@ def model(name: str | Model) -> Model:
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(base, BUILT_IN, 1))
         raise InputError(f"Unknown model {base!r}.{hint} The models are {', '.join(BUILT_IN)}.")
     found = BUILT_IN[base]
-    for variation in variations:
+    parts = {part: part in variations for part in ("fast", "leak", "habits")}
+    if any(parts.values()):
+        found = found.trial_by_trial(**parts)
+    for variation in (variation for variation in variations if variation not in parts):
         parameter, _, during = variation.partition("@")
         found = found.by_condition(parameter, during=during)
     return found

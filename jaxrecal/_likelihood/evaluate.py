@@ -84,20 +84,37 @@ def _bare_exposures(exposures: tuple[tuple[float, float], ...], phase: Any = "po
     return Data("", tuple(Block("", phase, soa, int(n), "", *cell) for soa, n in exposures))
 
 
+def of_blocks(model: Model | str) -> Model:
+    """The model, for a function that is given no sequence of trials."""
+    model = catalogue.model(model)
+    if model.history:
+        raise InputError(
+            f"What {model.name} predicts depends on the order of the stimuli, which this function "
+            "is not given. Use simulate or make_simulator with a design."
+        )
+    return model
+
+
 def exposure_layout(model: Model | str, adapter_soas: Any, exposure_trials: Any) -> Layout:
     """A model with a rule, laid over exposures that no test follows."""
-    model = catalogue.model(model)
+    model = of_blocks(model)
     if model.update is None or model.varying:
         raise InputError(f"This takes a model with a rule and no conditions, not {model.name}.")
     adapters, trials = checked_exposures(adapter_soas, exposure_trials)
     return layout(model, _bare_exposures(tuple(zip(adapters, trials, strict=True))))
 
 
-def design_layout(model: Model | str, design: Design | None) -> Layout:
-    """A model laid over a design, by default the paper's."""
+def planned(design: Design | None) -> list[Data]:
+    """A design, by default the paper's, as a study of one participant."""
     if not isinstance(design, Design | None):
         raise InputError("design is a jaxrecal.Design, such as Design.paper() or data.design.")
-    return layout(catalogue.model(model), Data("of the design", (design or Design.paper()).blocks))
+    return [Data("of the design", (design or Design.paper()).blocks)]
+
+
+def design_layout(model: Model | str, design: Design | None) -> Layout:
+    """A model laid over a design, by default the paper's."""
+    model, (data,) = catalogue.model(model), planned(design)
+    return layout(model, planned(data.design.in_order())[0] if model.history else data)
 
 
 def _over_rows(laid: Layout, engine: Engine, kernel: Any, rows: np.ndarray, seed: int = 0) -> Any:
@@ -137,7 +154,7 @@ def _bounds(likelihood: Likelihood, packed: Packed, rows: Array, _: None) -> tup
 
 def decision_bounds(model: Model | str, params: Params) -> DecisionBounds:
     """A process model's usual decision bounds. One that the percept never reaches is infinite."""
-    model = catalogue.model(model)
+    model = of_blocks(model)
     if model.descriptive or model.answers or model.varying:
         raise InputError(
             f"This takes a process model with bounds and no conditions, not {model.name}."

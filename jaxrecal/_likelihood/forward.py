@@ -13,6 +13,7 @@ from _inference.calls import Ask, Steps, rows_per_piece
 from _inference.problem import in_precision
 from _multisensory.device import accelerated
 from jaxrecal._likelihood.coordinates import place
+from jaxrecal._likelihood.course import mean_states
 from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.evaluate import ShiftDistribution
 from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, batch_assign, batch_shifts
@@ -22,6 +23,7 @@ from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Curve, Given, as_columns
 from jaxrecal._observer.variation import VARIATION, State, spread
 
+COURSES_AT_ONCE = 64
 # No parameter can have these names.
 _OF_CELL = tuple(f"cell {name}" for name in ("soa", "task", *State._fields))
 
@@ -93,7 +95,7 @@ class Forward:
 
     Attributes:
         test: The values that each block is answered with.
-        exposure: Each exposure set's values, as (name, set, draw).
+        values: The same as the kernels take them, and each exposure set's.
         shift: The shift in every block. It is zero without an exposure.
     """
 
@@ -101,7 +103,7 @@ class Forward:
     rows: Float[np.ndarray, "draw parameter"]
     engine: Engine
     test: dict[str, Float[np.ndarray, "draw block"]]
-    exposure: Stacked
+    values: Assigned
     shift: ShiftDistribution
 
     @classmethod
@@ -121,24 +123,53 @@ class Forward:
             found = yield problem.ask(_assigned, rows, dtype=np.float32)
         else:
             found = yield problem.ask(_placed, placed, problem.coordinates.arrays, dtype=np.float32)
-        names = found.tests[0].names
-        flat = np.hstack([group.array.reshape(len(names), -1, len(rows)) for group in found.tests])
         test = dict.fromkeys(VARIATION, np.zeros((1, len(blocks))))
-        test |= dict(zip(names, flat[:, laid.places].mT, strict=True))
+        for i, name in enumerate(found.tests[0].names):
+            test[name] = laid.by_block((group.array[i] for group in found.tests), (len(rows),)).T
         for name in ("adapter_soa", "post", "exposed"):
-            heads = np.concatenate([getattr(cells, name).ravel() for cells in laid.packed.tests])
-            test[name] = heads[None, laid.places]
+            test[name] = laid.by_block(getattr(cells, name) for cells in laid.packed.tests)[None]
         mean, sd = np.zeros((2, len(rows), len(blocks)))
-        result = cls(
-            laid, rows, engine or MOMENTS, test, found.exposure, ShiftDistribution(mean, sd)
-        )
-        if engine and laid.has_shift:
+        result = cls(laid, rows, engine or MOMENTS, test, found, ShiftDistribution(mean, sd))
+        if engine and laid.has_shift and laid.model.history:
+            yield from result._average_course()
+        elif engine and laid.has_shift:
             after = np.flatnonzero(laid.exposure_rows >= 0)
             exposures = [(blocks[i].adapter_soa, blocks[i].exposure_trials) for i in after]
             mean[:, after], sd[:, after] = yield from result._shifts(
                 after, *np.transpose(exposures)
             )
         return result
+
+    def course(self, draws: slice) -> Steps[Float[np.ndarray, "3 seat lane draw"]]:
+        """A trial-by-trial model's `mean_states`."""
+        laid, chosen = self.layout, np.arange(len(self.rows))[draws]
+        lanes, values = (
+            laid.problem().arrays(np.float32).lanes,
+            (*self.values.tests, self.values.exposure),
+        )
+
+        def arguments(index: np.ndarray) -> tuple[Any, ...]:
+            return lanes, *jax.tree.map(lambda x: x[..., index], values)
+
+        rule = laid.model.observer.rule
+        return (yield Ask(mean_states, (rule,), arguments, chosen, COURSES_AT_ONCE))
+
+    def _average_course(self) -> Steps[None]:
+        """To a block's counts, the states' mean is its shift, and their movement is more noise."""
+        laid = self.layout
+        sizes = np.array([block.counts.sum() for block in laid.data.blocks])
+        for start in range(0, len(self.rows), COURSES_AT_ONCE):
+            draws = slice(start, start + COURSES_AT_ONCE)
+            slow, fast, unknown = (yield from self.course(draws))[:, *laid.answered].astype(float)
+            mean, square, variance = (
+                np.add.reduceat(x, sizes.cumsum() - sizes).T / sizes
+                for x in (slow + fast, (slow + fast) ** 2, unknown)
+            )
+            self.shift.mean[draws], self.shift.sd[draws] = mean, np.sqrt(variance)
+            taus = self.test["tau_a"][draws], self.test["tau_v"][draws]
+            blur = np.sqrt(1 + (square - mean**2) / (taus[0] ** 2 + taus[1] ** 2))
+            for tau in taus:
+                tau *= blur
 
     def _shifts(self, blocks: Any, adapters: Any, trials: Any) -> Steps[ShiftDistribution]:
         """On a CPU, exposures go in lots of the participant's own number, as the fit compiled."""
@@ -156,7 +187,7 @@ class Forward:
         def arguments(index: np.ndarray) -> tuple[Any, ...]:
             lot, draw = index[0] // height, np.minimum(index % height, draws - 1)
             exposures = Exposures(lots[0][lot], lots[1][lot], lots[2][lot], own.longest)
-            values = Stacked(self.exposure.array[..., draw], self.exposure.names)
+            values = jax.tree.map(lambda x: x[..., draw], self.values.exposure)
             return in_precision(exposures, np.float32), values, self.engine.draws(size, 0)
 
         rows = np.arange(len(lots[0]) * height)
@@ -171,7 +202,7 @@ class Forward:
             return -(yield from self._shifts(blocks, adapters, trials)).mean
         wiring = laid.packed.wiring
         pool = np.hstack([np.tile(wiring.constants, (len(self.rows), 1)), self.rows])
-        sets = np.concatenate([cells.set.ravel() for cells in laid.packed.tests])[laid.places]
+        sets = laid.by_block(cells.set for cells in laid.packed.tests)
         values = {
             k: pool[:, i]
             for k, i in zip(wiring.names, wiring.in_tests[:, sets[blocks]], strict=True)

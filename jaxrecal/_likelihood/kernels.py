@@ -18,12 +18,14 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxrecal._likelihood.engines import Engine
+from jaxrecal._likelihood.lanes import Lanes
 from jaxrecal._likelihood.moments import shift_moments
 from jaxrecal._likelihood.monte_carlo import Draws, simulated_shifts
 from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Exposures, Shifts, Stacked
 from jaxrecal._likelihood.sessions import varying_answers
 from jaxrecal._likelihood.steady import steady_answers
+from jaxrecal._likelihood.trials import answers_in_order
 from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Given, decision_bounds
 from jaxrecal._observer.rules import Rule
@@ -54,13 +56,15 @@ class Packed(NamedTuple):
     """One participant's data as one model sees them.
 
     A steady person's `tests` are two groups: without a shift and with one. A varying person's are
-    one, laid out by session, and have an `outline`.
+    one, laid out by session, and have an `outline`. So are those of a trial-by-trial model, which
+    has `lanes` too.
     """
 
     wiring: Wiring
     tests: tuple[Cells, ...]
     exposures: Exposures
     outline: Outline | None
+    lanes: Lanes | None = None
 
 
 class Assigned(NamedTuple):
@@ -123,6 +127,10 @@ class Likelihood:
             else batch_assign(self.observer.in_tests, packed, rows)
         )
         tests, exposure = values
+        if packed.lanes and packed.outline:
+            particles = draws and (draws.runs(packed.exposures), draws.key)
+            own = (packed.lanes, packed.tests[0], packed.outline, (tests[0], exposure))
+            return answers_in_order(rule, *own, particles)
         if rule and len(packed.exposures.set):
             shifts = batch_shifts(rule, packed.exposures, exposure, draws)
         if packed.outline is None:
@@ -133,6 +141,12 @@ class Likelihood:
 def numbers_per_row(observer: Observer, packed: Packed, engine: Engine) -> int:
     """Roughly how many numbers one parameter vector keeps live, which sets the size of a piece."""
     rule, exposures = observer.rule, len(packed.exposures.set)
+    if packed.lanes:
+        return (
+            2**20
+            if engine.runs
+            else max(8 * packed.tests[0].soa.size, 1024 + 128 * packed.lanes.sets.size)
+        )
     first, last = packed.tests[0].soa.size, packed.tests[-1].soa.size
     numbers = 8 * first if packed.outline else first + 5 * last
     numbers = 1024 + numbers * (16 if isinstance(observer.curve, Given) else 1)

@@ -1,6 +1,6 @@
 """How a model meets one participant's data: its free parameters, and which block uses which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -12,9 +12,12 @@ from _inference.prior import Prior
 from _inference.problem import Problem
 from _multisensory.errors import InputError
 from jaxrecal._data.records import TASKS, Block, Data
+from jaxrecal._data.runs import Stretch, stretches
+from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST
 from jaxrecal._likelihood.coordinates import BoundCoordinates
 from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.kernels import Likelihood, Packed, Wiring, numbers_per_row
+from jaxrecal._likelihood.lanes import Lanes, Seats
 from jaxrecal._likelihood.model import Model, Stage
 from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Exposures, Slot, block_bucket, bucket, padded
@@ -37,6 +40,7 @@ class Layout:
         sources: For each block, where the values that it is answered with come from.
         places: For each block, its index among the packed blocks of all groups, flattened.
         exposure_rows: For each block, its row among the exposures, or -1.
+        stretches: In a trial-by-trial model, the stimuli of each lane; and `seats`, their places.
     """
 
     model: Model
@@ -46,6 +50,8 @@ class Layout:
     places: np.ndarray
     exposure_rows: np.ndarray
     packed: Packed
+    stretches: Sequence[Stretch] = ()
+    seats: Seats | None = None
     _problems: dict[Engine, Problem] = field(default_factory=dict)
 
     @cached_property
@@ -82,6 +88,18 @@ class Layout:
         return streams
 
     @cached_property
+    def answered(self) -> tuple[np.ndarray, np.ndarray]:
+        """In a trial-by-trial model, the seat and the lane of each answer, block after block."""
+        assert self.seats
+        parts = [
+            np.stack([run.row, run.block, seat, 0 * seat + lane])[:, run.answer != NO_ANSWER]
+            for lane, (run, seat) in enumerate(zip(self.stretches, self.seats.of, strict=True))
+        ]
+        found = np.hstack(parts)
+        seat, lane = found[2:, np.lexsort(found[:2])]
+        return seat, lane
+
+    @cached_property
     def prior(self) -> Prior:
         """The prior of the free parameters."""
         bounds = self.model.prior_bounds(self.names, self.exposure_length)
@@ -108,6 +126,22 @@ class Layout:
             )
         return self._problems[engine]
 
+    def by_block(self, groups: Iterable[Any], batch: tuple[int, ...] = ()) -> Any:
+        """From an array for each group of packed blocks to one with an entry for each block."""
+        flat = [x.reshape(-1, *batch) for x in groups]
+        return flat[0].__array_namespace__().concatenate(flat)[self.places]
+
+    def to_packed(self, values: Any) -> Any:
+        """The other way, for the one group of a model that has one. Padding repeats a block."""
+        shape = self.packed.tests[0].set.shape
+        blocks = np.zeros(np.prod(shape), int)
+        blocks[self.places] = np.arange(len(self.places))
+        return values[blocks.reshape(shape)]
+
+    def without(self, session: str) -> "Layout":
+        """With that session's answers not counted, and the same parameters, prior and code."""
+        return _layout(self.model, self.data, session)
+
     def columns(self, params: Mapping[str, Any], *, stage: Stage | None = None) -> list[Any]:
         """The values of `names`. A plain name stands for each of its labels that is not given.
 
@@ -122,6 +156,8 @@ class Layout:
         found = []
         for label in self.names:
             name = label if label in params else name_of(label)
+            if name == "fast_p_common" and name not in params:
+                name = "p_common"
             if name in params:
                 found.append(params[name])
             elif name in VARIATION:
@@ -157,12 +193,18 @@ class _Sources:
 
     model: Model
     data: Data
+    exposure: bool
+    """Whether there is an exposure phase."""
 
     @cached_property
     def _idle(self) -> set[str]:
         """Parameters that these data have no use for."""
         posts = any(block.phase == "post" for block in self.data.blocks)
         idle = set() if posts else {"sd_effect", "post_window"}
+        if self.model.history and not self.data.exposed:
+            idle |= {"learning_rate", "leak"}
+        elif self.model.history and not self.model.history.leak and not self.exposure:
+            idle.add("learning_rate")
         return idle if "order" in self.data.tasks else idle | {"guess"}
 
     @cached_property
@@ -175,6 +217,13 @@ class _Sources:
 
     def _of(self, name: str, block: Block, stage: Stage) -> Source:
         model = self.model
+        if (
+            name == "p_common"
+            and "learning_rate" in self._idle
+            and "fast_p_common" in model.sources
+        ):
+            # Alone, the fast state's own value sets the bounds.
+            return model.fixed.get("fast_p_common", model.fixed.get(name, "fast_p_common"))
         if name == model.per_session and block.phase == "post":
             return labelled(name, block.label)
         if name == "widening" == model.per_session:
@@ -182,7 +231,7 @@ class _Sources:
         if name in model.fixed:
             return model.fixed[name]
         if name not in model.reads[stage] or name in self._idle:
-            return 0.0 if name in VARIATION else 0.5
+            return 0.0 if name in (*VARIATION, "learning_rate", "leak") else 0.5
         if model.per_session == "all":
             order = block.task == TASKS.index("order")
             if name == "criterion" and order.all():  # One curve cannot show a window.
@@ -196,12 +245,15 @@ class _Sources:
         return name
 
 
-def _check(model: Model, data: Data) -> None:
-    unknown = any(block.phase == "post" and np.isnan(block.adapter_soa) for block in data.blocks)
+def _check(model: Model, data: Data, runs: Sequence[Stretch]) -> None:
+    unknown = data.lacks_adapter
+    if runs and model.update:
+        unknown = any(np.isnan(run.soa[run.kind != TEST]).any() for run in runs)
     if model.needs_adapter and unknown:
         raise InputError(
             f"{model.name} needs the adapter SOA, which participant {data.participant} lacks. Give "
-            "it with --adapter-soa (adapter_soa= in Python), or use describe."
+            "it with --adapter-soa (adapter_soa= in Python), or use describe. An adapter that "
+            "changes within a session needs rows of exposure or top-ups, and --trial-by-trial."
         )
     if fixed := [name for name in model.varying if name in model.fixed]:
         raise InputError(
@@ -262,26 +314,34 @@ def layout(model: Model, data: Data) -> Layout:
             "Give one participant's data, such as read_trials(path)['1']. To fit a whole study, "
             "use compare(study, model)."
         )
-    return _layout(model, data)
+    return _layout(model, data, None)
 
 
 @lru_cache(maxsize=64)
-def _layout(model: Model, data: Data) -> Layout:
-    _check(model, data)
-    sources = _Sources(model, data)
+def _layout(model: Model, data: Data, held_out: str | None) -> Layout:
+    history = model.history
+    runs = stretches(data, model.name) if history else []
+    _check(model, data, runs)
+    sources = _Sources(model, data, any((run.kind == EXPOSURE).any() for run in runs))
+    muted = [i for i, block in enumerate(data.blocks) if block.session == held_out]
+    if muted:
+        blocks = (
+            replace(b, counts=0 * b.counts) if b.session == held_out else b for b in data.blocks
+        )
+        data = replace(data, blocks=tuple(blocks))
     sets: dict[Stage, dict[_Set, int]] = {"tests": {}, "exposure": {}}
 
     def set_of(block: Block, stage: Stage) -> int:
         return sets[stage].setdefault(sources(block, stage), len(sets[stage]))
 
-    shifted = np.array([bool(model.update) and block.phase == "post" for block in data.blocks])
+    shifted = np.array([bool(model.update and (history or b.phase == "post")) for b in data.blocks])
     rows = np.where(shifted, np.cumsum(shifted) - 1, -1)
     slots = [
         Slot(b, set_of(b, "tests"), max(row, 0)) for b, row in zip(data.blocks, rows, strict=True)
     ]
     after = [data.blocks[i] for i in np.flatnonzero(shifted)]
     exposures = Exposures.pack(
-        [block.adapter_soa for block in after],
+        np.nan_to_num([block.adapter_soa for block in after]),
         [block.exposure_trials for block in after],
         [set_of(block, "exposure") for block in after],
     )
@@ -301,11 +361,16 @@ def _layout(model: Model, data: Data) -> Layout:
         found += found[:1] * (block_bucket(len(found)) - len(found))
         return np.array([[place[one[name]] for one in found] for name in read], int)
 
-    varies = model.observer.varies
-    tests, places = _by_session(slots) if varies else _by_shift(slots, shifted)
+    in_sessions = model.observer.varies or history
+    tests, places = _by_session(slots) if in_sessions else _by_shift(slots, shifted)
+    seats = lanes = None
+    if history:
+        seats = Seats.find(runs, answered_only=not model.update)
+        own = np.asarray(exposures.set)[rows] if model.update else 0 * rows
+        where = (places, tests[0].set.shape)
+        lanes = Lanes.pack(runs, seats, where, own, leak=history.leak and data.exposed, muted=muted)
     wiring = Wiring(pool, indices("tests"), indices("exposure"), read)
-    packed = Packed(wiring, tests, exposures, Outline.of(tests[0]) if varies else None)
+    packed = Packed(wiring, tests, exposures, Outline.of(tests[0]) if in_sessions else None, lanes)
     by_set = [dict(one) for one in sets["tests"]]
-    return Layout(
-        model, data, tuple(names), tuple(by_set[s.set] for s in slots), places, rows, packed
-    )
+    of_blocks = tuple(by_set[slot.set] for slot in slots)
+    return Layout(model, data, tuple(names), of_blocks, places, rows, packed, runs, seats)

@@ -1,5 +1,6 @@
 """A model: a way to adapt, a form of noise, and a table of parameters."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -14,10 +15,11 @@ from _multisensory.errors import InputError
 from jaxrecal._likelihood import parameters as table
 from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, WIDE, Bounds, Parameter, name_of
 from jaxrecal._likelihood.tracing import names_read
+from jaxrecal._observer.history import History
 from jaxrecal._observer.noise import EXPONENTIAL, GAUSSIAN
 from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.responses import Answers, Bounded, Curve, Given, Percept
-from jaxrecal._observer.rules import Rule
+from jaxrecal._observer.rules import FAMILIES, Rule
 from jaxrecal._observer.variation import VARIATION
 from jaxrecal._observer.widening import Push, not_at_all
 
@@ -51,6 +53,7 @@ class Model:
         per_session: In a descriptive model, `bias` or `widening` is free in each post-test, or
             `all` parameters are in each block.
         varying: The parameters that differ by condition, and when. See `by_condition`.
+        history: What it follows from trial to trial. See `trial_by_trial`.
     """
 
     name: str
@@ -65,6 +68,7 @@ class Model:
     steady: bool = False
     per_session: str | None = None
     varying: Mapping[str, str] = field(default_factory=dict)
+    history: History | None = None
 
     def __post_init__(self) -> None:
         forms = [form for form in table.NOISE_PARAMETERS if form != "gaussian" or self.descriptive]
@@ -178,6 +182,55 @@ class Model:
         label = self.name + "".join(f"+{name}@{during}" for name in names)
         return replace(self, name=label, varying={**self.varying, **dict.fromkeys(names, during)})
 
+    def trial_by_trial(
+        self, *, fast: bool = True, leak: bool = False, habits: bool = False
+    ) -> Self:
+        """A variant that follows the stimuli in their order. Its name gains the parts that it has.
+
+        Args:
+            fast: Every stimulus moves a fast state by the same rule, with `fast_rate` and
+                `retention`. A rule of your own gets a `fast_rate` of up to 100 times its highest
+                `learning_rate`, which `with_priors` changes.
+            leak: The slow state learns from every stimulus, top-ups included, and loses the share
+                `leak` on each. Otherwise it learns in exposures alone.
+            habits: Answers depend on the `last_answer`, and the bias has a `drift`.
+        """
+        if self.descriptive or self.answers:
+            raise InputError(
+                f"{self.name} has no update rule and no bounds that stay, so it has no "
+                "trial-by-trial form. For a description of the history, use describe --history."
+            )
+        rule, old = self.observer.rule, self.history or History(False, False, False)
+        new = History(
+            old.fast or (fast and bool(rule)),
+            old.leak or (leak and bool(rule)),
+            old.habits or habits,
+        )
+        if not new.suffix:
+            return self
+        rows = [self.parameter("learning_rate").from_zero()] if rule else []
+        rows += [*self._fast_rows()] if new.fast and not old.fast else []
+        rows += [table.LEAK] * (new.leak > old.leak) + [*table.HABIT_PARAMETERS] * (
+            new.habits > old.habits
+        )
+        known = {parameter.name for parameter in self.parameters}
+        if taken := [row.name for row in rows[bool(rule) :] if row.name in known]:
+            raise InputError(
+                f"The name {taken[0]} is in use. Give {self.name}'s parameter another."
+            )
+        name = self.name.replace(old.suffix, "") + new.suffix
+        return replace(self, name=name, parameters=(*self.parameters, *rows), history=new)
+
+    def _fast_rows(self) -> Iterable[Parameter]:
+        rate, family = self.parameter("learning_rate"), FAMILIES.get(self.observer.rule)
+        most = min(100 * rate.bounds[3], rate.domain[1])
+        own = Parameter(
+            "fast_rate", (0, most / 50, most / 3, most), unit=rate.unit, domain=(0, math.inf)
+        )
+        yield from (table.FAST_RATES[family] if family else own, table.RETENTION)
+        if "p_common" in self.reads["exposure"]:
+            yield table.FAST_P_COMMON
+
     def _with(self, rows: Iterable[Parameter]) -> Self:
         return replace(self, parameters=(*self.parameters, *rows))
 
@@ -234,7 +287,7 @@ class Model:
             others = ("lapse", "guess", *VARIATION)
             curve = Given(self.answers, tuple(k for k in self.sources if k not in others))
         varies = self._varies and any(self.fixed.get(name) != 0 for name in VARIATION)
-        return Observer(curve, rule, self.percept, self.push, varies)
+        return Observer(curve, rule, self.percept, self.push, varies, self.history)
 
     @cached_property
     def sources(self) -> dict[str, str]:

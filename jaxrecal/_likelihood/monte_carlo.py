@@ -26,8 +26,12 @@ class Draws(NamedTuple):
     first: Float[Array, " draw"]
     key: Array
 
+    def runs(self, exposures: Exposures) -> int:
+        """How many runs it was made for."""
+        return len(self.first) // _CHUNK - len(exposures.adapter)
 
-def _uniforms(key: Array, shape: tuple[int, ...]) -> Array:
+
+def uniforms(key: Array, shape: tuple[int, ...]) -> Array:
     """Draws strictly inside (0, 1), the same in either precision."""
     return ((jax.random.bits(key, shape, jnp.uint32) >> 9).astype(jnp.float32) + 0.5) / 2**23
 
@@ -36,7 +40,7 @@ def _uniforms(key: Array, shape: tuple[int, ...]) -> Array:
 def draws_from_key(key: Array, runs: int, sessions: int) -> Draws:
     """What `final_shifts` needs for this many runs and (padded) sessions."""
     first, later = jax.random.split(key)
-    return Draws(_uniforms(first, (_CHUNK * (runs + sessions),)), later)
+    return Draws(uniforms(first, (_CHUNK * (runs + sessions),)), later)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
@@ -68,7 +72,7 @@ def every_shift(
             shift += _one_trial(partial(rule, p=p), adapter, p, shift, e)
             return shift, shift
 
-        noise = noise_quantile(_uniforms(key, shape).astype(adapters.dtype), p)
+        noise = noise_quantile(uniforms(key, shape).astype(adapters.dtype), p)
         return jax.lax.scan(trial, jnp.zeros_like(noise, shape=shape[1]), noise)[1].T
 
     return jax.vmap(one)(adapters, jax.random.split(key, len(adapters)))
@@ -122,7 +126,7 @@ def final_shifts(
     @jax.checkpoint
     def later(shifts: Array, done: Array) -> tuple[Array, None]:
         return chunk(
-            shifts, done, _uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)
+            shifts, done, uniforms(jax.random.fold_in(draws.key, done), draws.first.shape)
         ), None
 
     shifts = chunk(jnp.zeros((sessions, runs), dtype), 0, draws.first)
@@ -159,7 +163,7 @@ def simulated_shifts(
     rule: Rule, exposures: Exposures, draws: Draws, values: dict[str, Float[Array, " set"]]
 ) -> Shifts:
     """The shift's distribution after each exposure, from as many runs as `draws` was made for."""
-    dtype, runs = exposures.adapter.dtype, len(draws.first) // _CHUNK - len(exposures.adapter)
+    dtype, runs = exposures.adapter.dtype, draws.runs(exposures)
     # Sampling error dwarfs float32's, which is twice as fast.
     shifts = _runs(rule, runs, in_float32(exposures), in_float32(values), draws).astype(dtype)
     return Shifts.from_variance(shifts.mean(1), shifts.var(1), (shifts.min(1), shifts.max(1)))

@@ -70,6 +70,10 @@ class Parameter:
         """The bounds of the distribution that simulated people are drawn from."""
         return self.bounds
 
+    def from_zero(self) -> "Parameter":
+        """A default learning rate with a prior that reaches zero. Any other stays as it is."""
+        return self
+
     def with_prior(self, bounds: Bounds) -> "Parameter":
         """With a prior that the user chose."""
         return Parameter(self.name, bounds, unit=self.unit, domain=self.domain, fixed=self.fixed)
@@ -112,6 +116,9 @@ class _Default(Parameter):
 
     def typical(self, exposure_trials: float = USUAL_EXPOSURE) -> Bounds:
         return self._scaled(self.published, exposure_trials)
+
+    def from_zero(self) -> Parameter:
+        return replace(self, bounds=(0, self.published[1] / 10, *self.bounds[2:]))
 
 
 class _Variation(Parameter):
@@ -182,6 +189,19 @@ CAUSAL_PARAMETERS = (
 )
 CONTINGENT_PARAMETERS = (_rate((0.5, 1, 2, 3.5), 10, ceiling=400, unit="ms"),)
 CORRECTION_PARAMETERS = (_rate((0.00001, 0.0001, 0.0005, 0.001), 0.005),)
+FAST_RATES = {
+    "causal": _share("fast_rate", (0, 0.02, 0.3, 1)),
+    "contingent": _time("fast_rate", (0, 10, 180, 400), least=0),
+    "correction": _share("fast_rate", (0, 0.005, 0.08, 0.3)),
+}
+RETENTION = _share("retention", (0, 0.1, 0.8, 0.98))
+FAST_P_COMMON = _share("fast_p_common", (0.0001, 0.3, 0.99, 0.9999))
+LEAK = _share("leak", (0, 0.0001, 0.01, 0.05))
+HABIT_PARAMETERS = (
+    _Variation("last_answer", (-200, -40, 40, 200), unit="ms", domain=(-10_000, 10_000)),
+    _Variation("drift", (0, 0.1, 6, 40), unit="ms", domain=(0, 10_000)),
+    Parameter("drift_retention", (0, 0.5, 0.98, 1), domain=(0, 1), fixed=0.9),
+)
 WIDENING_PARAMETERS = (
     _time("widening", (0, 10, 150, 500), least=0),
     _time("reach", (50, 150, 600, 1500)),

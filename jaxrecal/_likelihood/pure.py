@@ -18,15 +18,17 @@ from jaxtyping import Float, Int
 from _inference.problem import as_one_program, in_precision
 from _multisensory.errors import InputError
 from jaxrecal._data.records import TASKS, Block, Data, Design, checked_exposures
+from jaxrecal._data.sequence import NO_ANSWER
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.engines import RUNS, Engine
-from jaxrecal._likelihood.evaluate import Params, design_layout, exposure_layout
+from jaxrecal._likelihood.evaluate import Params, design_layout, exposure_layout, of_blocks
 from jaxrecal._likelihood.forward import FlatCells
 from jaxrecal._likelihood.kernels import Assigned, Packed, batch_assign, batch_shifts
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import draws_from_key, every_shift, one_run_each
 from jaxrecal._likelihood.packed import padded
+from jaxrecal._likelihood.particles import simulated_answers
 from jaxrecal._observer.responses import as_columns
 from jaxrecal._observer.variation import VARIATION, State, spread
 
@@ -71,6 +73,7 @@ def _stacked(people: Sequence[Layout]) -> Packed:
                 packed.wiring, **with_sets(packed, "in_tests"), **with_sets(packed, "in_exposures")
             ),
             exposures=replace(packed.exposures, longest=longest),
+            lanes=packed.lanes and packed.lanes.like([x.lanes for x in each if x.lanes]),
         )
         for packed in each
     ]
@@ -147,8 +150,22 @@ def _by_block(laid: Layout, params: Params) -> tuple[Packed, Assigned, dict[str,
     packed = in_precision(laid.packed, jnp.result_type(float))
     found = batch_assign(laid.model.observer.in_tests, packed, _row(laid, params))
     groups = [v.named() | cells.heads() for v, cells in zip(found.tests, packed.tests, strict=True)]
-    p = {k: jnp.concatenate([g[k].ravel() for g in groups])[laid.places] for k in groups[0]}
+    p = {k: laid.by_block(g[k] for g in groups) for k in groups[0]}
     return packed, found, dict.fromkeys(VARIATION, 0 * p["post"]) | p
+
+
+def drawn_answers(
+    laid: Layout, packed: Packed, values: Assigned, state: State, key: Array
+) -> Array:
+    """A trial-by-trial model's answers, block after block, given a state for each block.
+
+    An answer is -1 if the shift has diverged.
+    """
+    assert laid.seats
+    state = State(*(laid.to_packed(part)[..., None] for part in state))
+    own = (packed.lanes, values.tests[0].named(), values.exposure.named(), state, key)
+    seat, lane = laid.answered
+    return simulated_answers(laid.model.observer.rule, *own)[laid.seats.step(seat), lane]
 
 
 def _multinomial(key: Array, trials: np.ndarray, chances: Any) -> Int[Array, "cell 3"]:
@@ -182,10 +199,21 @@ class Simulator:
     def cells(self) -> pd.DataFrame:
         """What each row of the counts is."""
         blocks, cells = self.design.blocks, FlatCells.of(layout(self.model, self.design))
+        trials = self._trials
+        if self.model.history:
+            own = [(i, b.sequence) for i, b in enumerate(blocks) if b.sequence]
+            parts = [
+                np.stack([i + 0 * x.soa, x.task, x.soa])[:, x.answer != NO_ANSWER] for i, x in own
+            ]
+            block, task, soa = np.hstack(parts)
+            cells, trials = (
+                FlatCells(block.astype(int), task.astype(int), soa),
+                np.ones(len(soa), int),
+            )
         names = ("session", "phase", "condition", "adapter_soa", "exposure_trials")
         heads = pd.DataFrame({name: [getattr(b, name) for b in blocks] for name in names})
         table = heads.rename(columns={"adapter_soa": "adapter_soa_ms"}).iloc[cells.block]
-        tail = {"task": np.take(TASKS, cells.task), "soa_ms": cells.soa, "trials": self._trials}
+        tail = {"task": np.take(TASKS, cells.task), "soa_ms": cells.soa, "trials": trials}
         return table.reset_index(drop=True).assign(**tail)
 
     @property
@@ -198,7 +226,7 @@ class Simulator:
         packed, found, p = _by_block(laid, params)
         for_exposure, for_states, for_answers = jax.random.split(key, 3)
         shift = 0 * p["post"]
-        if observer.rule and laid.has_shift:
+        if observer.rule and laid.has_shift and not observer.history:
             values = {name: value[:, 0] for name, value in found.exposure.named().items()}
             shifts = one_run_each(
                 observer.rule, packed.exposures, values, laid.streams, for_exposure
@@ -206,10 +234,13 @@ class Simulator:
             shift = p["post"] * shifts[laid.exposure_rows]
         session, own = jax.random.normal(for_states, (2, 3, len(shift)), shift.dtype)
         state = spread(p, shift).at(session[:, laid.sessions], own)
+        if observer.history:
+            answers = drawn_answers(laid, packed, found, state, for_answers)
+            return (answers[:, None] == np.arange(3)[None]).astype(jnp.int32)
         p, state = jax.tree.map(lambda x: x[cells.block], (p, state))
         with jax.numpy_rank_promotion("allow"):
-            answers = observer.curve(jnp.asarray(cells.soa, float), p, state)
-        return _multinomial(for_answers, self._trials, as_columns(answers, cells.task, p))
+            chances = observer.curve(jnp.asarray(cells.soa, float), p, state)
+        return _multinomial(for_answers, self._trials, as_columns(chances, cells.task, p))
 
 
 def make_simulator(model: Model | str, design: Design | None = None) -> Simulator:
@@ -218,6 +249,7 @@ def make_simulator(model: Model | str, design: Design | None = None) -> Simulato
     It gives counts of (cell, 3): auditory first, simultaneous and visual first. In a simultaneity
     task the first column is "asynchronous". `simulate.cells` is a table that names the rows. Each
     exposure is run trial by trial, and a parameter of the variation is zero if it is left out.
+    For a trial-by-trial model each row is one trial, in the order run within its block.
     """
     laid = design_layout(model, design)
     return Simulator(laid.model, laid.data)
@@ -236,7 +268,7 @@ def answer_probabilities(
     They are those of a pre-test or, given an adapter, of a post-test, averaged over the shift and
     over any variation between sessions.
     """
-    model, soas = catalogue.model(model).given(params.keys()), jnp.asarray(soas, float)
+    model, soas = of_blocks(model).given(params.keys()), jnp.asarray(soas, float)
     post, (_, (length,)) = adapter_soa is not None, checked_exposures(0, exposure_trials)
     cell = (np.zeros(1, int), np.zeros(1), np.zeros((1, 3), int))
     block = Block("1", "post" if post else "pre", 0.0, int(length) * post, "", *cell)

@@ -8,6 +8,7 @@ the session, and then its variation and its shift are integrated out. That also 
 probable states, where the quadratics are made again. The first ones come from the blocks' outlines.
 """
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from operator import add, mul
 from typing import Any
@@ -21,7 +22,7 @@ from jaxtyping import Float
 from jaxrecal._likelihood.outline import Outline
 from jaxrecal._likelihood.packed import Cells, Shifts, Stacked
 from jaxrecal._observer.noise import Values
-from jaxrecal._observer.responses import Curve, as_columns
+from jaxrecal._observer.responses import Curve, Slope, Three, as_columns
 from jaxrecal._observer.variation import Spread, State, spread
 
 _STEPS = 3
@@ -60,7 +61,7 @@ def _averaged(q: Matrix, variances: Any) -> tuple[Matrix, Array]:
     return q, jnp.log(determinant)
 
 
-def _solve(local: Array, sds: Spread, shift_sd: Array) -> tuple[Array, Array, Array, Array]:
+def solve(local: Array, sds: Spread, shift_sd: Array) -> tuple[Array, Array, Array, Array]:
     """Integrate quadratics that are given as six curvatures, three slopes, and where those hold.
 
     Returns:
@@ -91,14 +92,14 @@ def _solve(local: Array, sds: Spread, shift_sd: Array) -> tuple[Array, Array, Ar
     return departure, squares, least, _over_places(own_determinant) + determinant
 
 
-def _fisher(curve: Curve, cell: Any, p: Values, state: State) -> list[Array]:
-    """A cell's Fisher information and score in the state, and its relative log likelihood."""
-    task, soa, counts, scale = cell
-    answers = curve(soa, p, state)
+def information(
+    answers: Three, slopes: tuple[Slope, Slope], task: Array, counts: Any, p: Values
+) -> tuple[list[Array], Three]:
+    """A cell's Fisher information and score in the state, and the chances of its count columns."""
     chances, linear = jax.linearize(lambda *x: as_columns(x, task, p), *answers)
     one = jnp.ones_like(answers[0])
     by_lo, by_hi = linear(one, -one, 0 * one), linear(0 * one, -one, one)
-    (lo, u), (hi, v) = curve.slopes(soa, p, state)
+    (lo, u), (hi, v) = slopes
     inverse, trials = [1 / (chance + 1e-9) for chance in chances], reduce(add, counts)
     of_lo, of_hi = (list(map(mul, by, inverse)) for by in (by_lo, by_hi))
     ll, lh, hh, low, high = (
@@ -111,17 +112,27 @@ def _fisher(curve: Curve, cell: Any, p: Values, state: State) -> list[Array]:
     return [
         *((ll * u[i] + lh * v[i]) * u[j] + (lh * u[i] + hh * v[i]) * v[j] for i, j in _PAIRS),
         *(low * u[i] + high * v[i] for i in range(3)),
-        _dot(
-            counts,
-            [jnp.log(jnp.maximum(x * y, 1e-30)) for x, y in zip(chances, scale, strict=True)],
-        ),
-    ]
+    ], chances
+
+
+def damped(local: Sequence[Array], damping: Array) -> list[Array]:
+    """The information and score, with curvature added if `damping` is 1."""
+    found = list(local)
+    for i, stride in enumerate(_STRIDES):
+        found[_PAIRS.index((i, i))] += damping * jnp.abs(local[6 + i]) * (1 / stride)
+    return found
+
+
+def laplace(value: Array, squares: Any, least: Array, log_determinant: Array) -> Array:
+    """Each session's integral, from its blocks' values at states with this sum of squares."""
+    gain = jnp.minimum((squares - least) / 2, _LARGEST_GAIN)
+    return _over_places(value) + gain - (squares + log_determinant) / 2
 
 
 @partial(jax.jit, static_argnums=0)
 def _integrated(
     curve: Curve, cells: Cells, outline: Outline, test: Stacked, shift: Array, shift_sd: Array
-) -> Float[Array, " batch"]:
+) -> tuple[Float[Array, " batch"], Float[Array, "3 place session batch"]]:
     p = test.named() | cells.heads()
     shift, shift_sd = (p["post"] * x[cells.exposure] for x in (shift, shift_sd))
     sds = spread(p, shift)
@@ -132,16 +143,17 @@ def _integrated(
 
     def scored(departure: Array, damping: Array) -> Array:
         state = State(*map(add, sds.mean, departure))
-        *local, value = (x.sum(0) for x in _fisher(curve, (task, soa, counts, scale), p, state))
-        for i, stride in enumerate(_STRIDES):
-            local[_PAIRS.index((i, i))] += damping * jnp.abs(local[6 + i]) * (1 / stride)
-        return jnp.stack([*local, *departure, value])
+        local, chances = information(
+            curve(soa, p, state), curve.slopes(soa, p, state), task, counts, p
+        )
+        logs = [jnp.log(jnp.maximum(x * y, 1e-30)) for x, y in zip(chances, scale, strict=True)]
+        value = _dot(counts, logs).sum(0)
+        return jnp.stack([*damped([x.sum(0) for x in local], damping), *departure, value])
 
     def step(state: tuple[Array, Array], left: Array) -> tuple[Any, Array]:
         local, before = state
-        departure, squares, least, log_determinant = _solve(local, sds, shift_sd)
-        gain = jnp.minimum((before - least) / 2, _LARGEST_GAIN)
-        total = _over_places(local[-1]) + gain - (before + log_determinant) / 2
+        departure, squares, *rest = solve(local, sds, shift_sd)
+        total = laplace(local[-1], before, *rest)
         local = jax.lax.cond(left > 0, lambda: scored(departure, left > 1), lambda: local)
         return (local, squares), total
 
@@ -150,7 +162,16 @@ def _integrated(
     curvatures = [zero + outline.precision[i] * (i == j) for i, j in _PAIRS]
     start = jnp.stack([*curvatures, zero, zero, zero, *first, zero])
     steps: Any = np.arange(_STEPS, -1, -1, dtype=np.int32)
-    return jax.lax.scan(step, (start, zero[0]), steps)[1][-1].sum(0)
+    (local, _), totals = jax.lax.scan(step, (start, zero[0]), steps)
+    return totals[-1].sum(0), local[9:12]
+
+
+def likeliest(
+    curve: Curve, cells: Cells, outline: Outline, test: Stacked, shifts: Shifts
+) -> Float[Array, "3 place session batch"]:
+    """Each block's most probable departure from its mean state."""
+    with jax.numpy_rank_promotion("allow"):
+        return _integrated(curve, cells, outline, test, shifts.mean, shifts.sd)[1]
 
 
 def varying_answers(
@@ -161,4 +182,4 @@ def varying_answers(
         nothing: Any = np.zeros(test.array.shape[-2:], test.array.dtype)
         shifts = Shifts(nothing, nothing)
     with jax.numpy_rank_promotion("allow"):
-        return _integrated(curve, cells, outline, test, shifts.mean, shifts.sd)
+        return _integrated(curve, cells, outline, test, shifts.mean, shifts.sd)[0]

@@ -80,6 +80,9 @@ def names_read(model: str, observer: Observer, names: tuple[str, ...]) -> tuple[
         if "exposed" not in tests:
             raise InputError(f'The answers of {model} must read p["exposed"], to know a pre-test.')
         tests -= set() if "noise_factor" in tests else {"sd_noise"}
+    if observer.history:
+        tests |= set(observer.history.names)
+        exposure |= {"leak", "fast_p_common"}.intersection(own)
     if unused := set(own) - tests - exposure:
         raise InputError(f"Nothing in {model} reads {', '.join(sorted(unused))}.")
     return tests.intersection(names), exposure

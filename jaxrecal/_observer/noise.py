@@ -26,18 +26,32 @@ class Noise:
     mean: Callable[[Values], Array]
 
 
+def reciprocals(p: Values) -> dict[str, Array]:
+    """Those of the taus and their sum. A scan adds them to `p`, or XLA divides at each step."""
+    if "1/total" in p:
+        return dict(p)
+    taus = {"tau_a": p["tau_a"], "tau_v": p["tau_v"], "total": p["tau_a"] + p["tau_v"]}
+    return {f"1/{name}": 1 / value for name, value in taus.items()}
+
+
+def decay_rate(e: Array, p: Values) -> Array:
+    """One over the tau on this error's side. The density is the tail times that."""
+    over = reciprocals(p)
+    return jnp.where(e > 0, over["1/tau_a"], over["1/tau_v"])
+
+
 def _decay(e: Array, p: Values) -> Array:
-    return jnp.exp(e * jnp.where(e > 0, -1 / p["tau_a"], 1 / p["tau_v"]))
+    over = reciprocals(p)
+    return jnp.exp(e * jnp.where(e > 0, -over["1/tau_a"], over["1/tau_v"]))
 
 
 def noise_density(e: Array, p: Values) -> Array:
     """The density, per ms, of `e = tau_a*E1 - tau_v*E2` with E1 and E2 standard exponentials."""
-    return _decay(e, p) * (1 / (p["tau_a"] + p["tau_v"]))
+    return _decay(e, p) * reciprocals(p)["1/total"]
 
 
 def _exponential_tail(e: Array, p: Values) -> Array:
-    total = p["tau_a"] + p["tau_v"]
-    return _decay(e, p) * jnp.where(e > 0, p["tau_a"] / total, p["tau_v"] / total)
+    return noise_density(e, p) * jnp.where(e > 0, p["tau_a"], p["tau_v"])
 
 
 def _gaussian_tail(e: Array, p: Values) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrecal._observer.history import History
 from jaxrecal._observer.noise import Values
 from jaxrecal._observer.responses import Bounded, Curve, Percept, rising_root
 from jaxrecal._observer.rules import Rule
@@ -24,6 +25,7 @@ class Observer:
         percept: What is compared with the criterion, if not the measurement itself.
         push: How a bound moves outward after exposure, if it does.
         varies: Whether the person varies between sessions and blocks.
+        history: What each stimulus leaves for the next, in a trial-by-trial model.
     """
 
     curve: Curve
@@ -31,6 +33,7 @@ class Observer:
     percept: Percept | None
     push: Push | None
     varies: bool
+    history: History | None = None
 
     @property
     def in_tests(self) -> "Observer":
@@ -40,7 +43,8 @@ class Observer:
     @property
     def names(self) -> tuple[str, ...]:
         """The values that a test block needs."""
-        return (*self.curve.names, "lapse", "guess", *VARIATION * self.varies)
+        own = self.history.names if self.history else ()
+        return (*self.curve.names, "lapse", "guess", *VARIATION * self.varies, *own)
 
     def pushed(self, p: Values) -> Array:
         """The move of a bound after `p["adapter_soa"]`."""

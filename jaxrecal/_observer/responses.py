@@ -14,6 +14,7 @@ from jaxrecal._observer.noise import Noise, Values, noise_density
 from jaxrecal._observer.variation import State
 
 Percept = Callable[[Array, Values], Array]
+Two = tuple[Array, Array]
 Three = tuple[Array, Array, Array]
 Answers = Callable[[Values, Array, Array], Three]
 """`answers(p, adapter_soa, soa)`: auditory first, simultaneous and visual first, before lapses."""
@@ -58,11 +59,30 @@ def decision_bounds(percept: Percept | None, p: Values) -> tuple[Array, Array]:
     return lo, hi
 
 
+def regions(errors: Two, tails: Two, whole: Any = 1) -> Three:
+    """What lies below, between and above two errors, given what lies beyond each and in all."""
+    (to_lo, to_hi), (tail_lo, tail_hi) = errors, tails
+    below = jnp.where(to_lo > 0, whole - tail_lo, tail_lo)
+    above = jnp.where(to_hi > 0, tail_hi, whole - tail_hi)
+    between = jnp.where(
+        to_lo > 0, tail_lo - tail_hi, jnp.where(to_hi > 0, whole - tail_hi, tail_hi) - tail_lo
+    )
+    return below, between, above
+
+
 class Slope(NamedTuple):
     """The derivative of a chance in each part of a block's state, as `size * parts`."""
 
     size: Any
     parts: State
+
+
+def slopes_at(errors: Two, densities: Two, p: Values) -> tuple[Slope, Slope]:
+    """Those of the first and the last answer, given the error at each bound and its density."""
+    return (
+        Slope(-densities[0], State(1, -p["lo"], errors[0])),
+        Slope(densities[1], State(1, -p["hi"], errors[1])),
+    )
 
 
 @dataclass(frozen=True)
@@ -79,7 +99,9 @@ class Bounded:
         """The values that it reads."""
         return ("bias", *self.noise.names, "lo", "hi", "push")
 
-    def _in_state(self, soa: Array, p: Values, state: State | None) -> tuple[Array, Array, Values]:
+    def errors(
+        self, soa: Array, p: Values, state: State | None = None
+    ) -> tuple[Array, Array, Values]:
         """The errors that would put the measurement on each bound, and the block's values."""
         origin = p["bias"]
         if state:
@@ -90,22 +112,13 @@ class Bounded:
         return lo - origin - soa, hi - origin - soa, p
 
     def __call__(self, soa: Array, p: Values, state: State | None = None) -> Three:
-        to_lo, to_hi, p = self._in_state(soa, p, state)
-        tail_lo, tail_hi = self.noise.tail(to_lo, p), self.noise.tail(to_hi, p)
-        below = jnp.where(to_lo > 0, 1 - tail_lo, tail_lo)
-        above = jnp.where(to_hi > 0, tail_hi, 1 - tail_hi)
-        between = jnp.where(
-            to_lo > 0, tail_lo - tail_hi, jnp.where(to_hi > 0, 1 - tail_hi, tail_hi) - tail_lo
-        )
-        return below, between, above
+        to_lo, to_hi, p = self.errors(soa, p, state)
+        return regions((to_lo, to_hi), (self.noise.tail(to_lo, p), self.noise.tail(to_hi, p)))
 
     def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
         """Those of the first and the last answer, for exponential noise."""
-        to_lo, to_hi, p = self._in_state(soa, p, state)
-        return (
-            Slope(-noise_density(to_lo, p), State(1, -p["lo"], to_lo)),
-            Slope(noise_density(to_hi, p), State(1, -p["hi"], to_hi)),
-        )
+        to_lo, to_hi, p = self.errors(soa, p, state)
+        return slopes_at((to_lo, to_hi), (noise_density(to_lo, p), noise_density(to_hi, p)), p)
 
 
 @dataclass(frozen=True)

@@ -90,3 +90,8 @@ CONTINGENT = Rule(_contingent, scales=_taus, panels=20, linear=True)
 CONTINGENT_MIRRORED = Rule(_contingent_mirrored, scales=_mirrored_taus, panels=32, linear=True)
 # The update and its square are quadratic between the jumps, so one panel is exact.
 CORRECTION = Rule(_correction, breaks=_criteria, panels=1)
+FAMILIES: dict[Rule | None, str] = {
+    **dict.fromkeys((CAUSAL, CAUSAL_UPDATE), "causal"),
+    **dict.fromkeys((CONTINGENT, CONTINGENT_MIRRORED), "contingent"),
+    CORRECTION: "correction",
+}
