@@ -1,4 +1,4 @@
-"""How long does the default `rnn` take to train, compilation included, and how good is it?"""
+"""How long does `rnn` take to train by each recipe, compilation included, and how good is it?"""
 
 import time
 
@@ -6,15 +6,15 @@ import jax
 
 import jaxfusion as jf
 
-SECONDS, POINTS = 45, 0.5
+TARGETS = {"labels": (90, 1), "taught": (45, 0.5)}
+task = jf.task(8)
 
-for name in ("8", "levy"):
-    task = jf.task(name)
+for recipe, (most, points) in TARGETS.items():
     start = time.perf_counter()
-    rnn = jax.block_until_ready(jf.train("rnn", task))
+    rnn = jax.block_until_ready(jf.train("rnn", task, recipe=recipe))
     seconds = time.perf_counter() - start
     gap, se = jf.paired_difference(jf.train("ideal", task), rnn, task, trials=50_000)
     print(
-        f"task {name}: {seconds:.1f} s, {seconds / SECONDS:.2f} of the target ({SECONDS} s); "
-        f"{100 * gap:.2f} +- {100 * se:.2f} points below ideal (target {POINTS})"
+        f"{recipe}: {seconds:.1f} s, {seconds / most:.2f} of the target ({most} s); "
+        f"{100 * gap:.2f} +- {100 * se:.2f} points below ideal (target {points})"
     )

@@ -8,6 +8,8 @@ from ._analyses.paper import trial_table as trial_table
 from ._analyses.planning import ExperimentPlan as ExperimentPlan
 from ._analyses.planning import plan_experiment as plan_experiment
 from ._analyses.sweep import sweep as sweep
+from ._analyses.timecourse import accuracy_over_time as accuracy_over_time
+from ._analyses.timecourse import speed_accuracy as speed_accuracy
 from ._choices.data import Choices as Choices
 from ._choices.fit import ChoiceFit as ChoiceFit
 from ._choices.fit import fit_choices as fit_choices
@@ -18,6 +20,7 @@ from ._choices.simulate import simulate_choices as simulate_choices
 from ._errors import InputError as InputError
 from ._errors import TrainingError as TrainingError
 from ._observers.base import Observer as Observer
+from ._observers.bounds import Decisions as Decisions
 from ._observers.counts import CountObserver as CountObserver
 from ._observers.custom import ModuleObserver as ModuleObserver
 from ._observers.ideal import IdealObserver as IdealObserver
@@ -25,11 +28,17 @@ from ._observers.rnn import RNNObserver as RNNObserver
 from ._observers.saving import load_observer as load_observer
 from ._observers.saving import save_observer as save_observer
 from ._report.figures import plot_accuracy as plot_accuracy
+from ._report.figures import plot_accuracy_over_time as plot_accuracy_over_time
 from ._report.figures import plot_generalisation as plot_generalisation
 from ._report.figures import plot_matrices as plot_matrices
+from ._report.figures import plot_speed_accuracy as plot_speed_accuracy
 from ._report.figures import plot_trial as plot_trial
 from ._report.output import report as report
 from ._tasks.burst import BurstTask as BurstTask
+from ._tasks.channel_task import ChannelTask as ChannelTask
+from ._tasks.channels import Normal as Normal
+from ._tasks.channels import Poisson as Poisson
+from ._tasks.channels import Symbols as Symbols
 from ._tasks.earlier import ClassicalTask as ClassicalTask
 from ._tasks.earlier import ComodulationTask as ComodulationTask
 from ._tasks.earlier import DetectionTask as DetectionTask

@@ -16,16 +16,17 @@ from .._tasks.task import Task
 from .._training.recipes import Recipe
 from .._training.train import train
 from .evaluate import difference_of
-from .results import NO_NETWORK, Cell, Results
+from .results import NO_NETWORK, Cell, Results, provenance_of
 from .study import Study
 from .tables import total_se
 
 COUNT_OBSERVERS = ("lf", "nlf", "nlf2", "nlf3")
 MAIN_OBSERVERS = (*COUNT_OBSERVERS, "rnn", "ideal")
+NETWORKS = ("rnn", "rnn22")
+_TAUGHT = "-taught"
+TAUGHT = tuple(name + _TAUGHT for name in NETWORKS)
 UNISENSORY = ("lf@0", "nlf2@0", "nlf3@0", "rnn@0", "ideal@0")
 """With one channel, `nlf` is `lf`."""
-
-_UNRECORDED = Provenance("unknown recipe", "its training was not recorded")
 
 CONTRASTS = (
     *(("nlf", "lf"), ("nlf2", "nlf"), ("nlf3", "nlf2"), ("nlf3", "nlf"), ("rnn", "nlf3")),
@@ -36,14 +37,20 @@ CONTRASTS = (
 
 def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
     """All that `reproduce` trains and tests. A quick study only shows that everything runs."""
-    smaller = {"trials": 10_000, "test_trials": 4_000, "recipe": Recipe(updates=150)}
-    sizes: dict = smaller if quick else {"network_test_trials": 40_000}
+    fewer = {"updates": 150} if quick else {}
+    smaller = {"trials": 10_000, "test_trials": 4_000}
+    sizes: dict = smaller if quick else {"network_test_trials": 5_000}
     names = ("1", "4", "8", "uniform", "levy") if quick else PAPER_TASKS
-    matched_only = ("rnn22", *UNISENSORY)
+    matched_only = ("rnn22", *TAUGHT, *UNISENSORY)
+    labels = (*MAIN_OBSERVERS, *matched_only)
     return Study(
-        observers={name: name for name in (*MAIN_OBSERVERS, *matched_only)},
+        observers={label: label.removesuffix(_TAUGHT) for label in labels},
         tasks={name: task(name) for name in names},
+        recipe=Recipe.named("labels", **fewer),
+        other_recipes=dict.fromkeys(TAUGHT, Recipe.named("taught", **fewer)),
         matched_only=matched_only,
+        once=tuple(label for label in labels if label not in NETWORKS),
+        by_posterior=True,
         repeats=repeats,
         seed=seed,
         **sizes,
@@ -72,8 +79,8 @@ def trial_table(
     networks = {
         f"{column}_{name}": text
         for name, observer in observers.items()
-        if observer.provenance or observer.takes_real_values
-        for column, text in (observer.provenance or _UNRECORDED)._asdict().items()
+        for column, text in provenance_of(observer)._asdict().items()
+        if text
     }
     return pd.DataFrame(
         {
@@ -143,7 +150,7 @@ def contrast_table(results: Results) -> pd.DataFrame:
     """
     layout, networks, rows = results.layout, results.networks, []
     for pair, name, repeat in product(CONTRASTS, layout.tasks, range(layout.repeats)):
-        first, second = (results.correct(Cell(observer, name, name, repeat)) for observer in pair)
+        first, second = (results.scores(Cell(observer, name, name, repeat)) for observer in pair)
         if first is not None and second is not None:
             network = networks.get((pair[0], name)) or networks.get((pair[1], name), NO_NETWORK)
             rows.append((*pair, name, *difference_of(first, second), *network))

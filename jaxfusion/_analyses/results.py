@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
+from jaxtyping import Bool, Real
 
 from _multisensory.job import Outcome
 
@@ -29,6 +29,13 @@ COLUMNS = (
     *(*Provenance._fields, "test_burst", "test_steps"),
 )
 NO_NETWORK = Provenance("", "")
+
+
+def provenance_of(observer: Observer) -> Provenance:
+    """How an observer was trained, or empty words if it is no network."""
+    if not isinstance(observer, RNNObserver | ModuleObserver):
+        return observer.provenance or NO_NETWORK
+    return observer.provenance or Provenance("unknown recipe", "its training was not recorded")
 
 
 class Cell(NamedTuple):
@@ -60,32 +67,38 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The labels of a sweep. The `matched_only` observers are tested on their own task alone."""
+    """The labels of a sweep.
+
+    The `matched_only` observers are tested on their own task alone, and those in `once` are not
+    repeated.
+    """
 
     observers: tuple[str, ...]
     tasks: tuple[str, ...]
     repeats: int
     matched_only: tuple[str, ...] = ()
+    once: tuple[str, ...] = ()
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Layout":
         observers, tasks, matched = (
             settings[key] for key in ("observers", "tasks", "matched_only")
         )
-        return cls(tuple(observers), tuple(tasks), settings["repeats"], tuple(matched))
+        once = tuple(settings.get("once", ()))
+        return cls(tuple(observers), tuple(tasks), settings["repeats"], tuple(matched), once)
 
     def cells(self) -> Iterator[Cell]:
         """The rows of the table, in order."""
         for observer in self.observers:
             for train_task in self.tasks:
                 for test_task in [train_task] if observer in self.matched_only else self.tasks:
-                    for repeat in range(self.repeats):
+                    for repeat in range(1 if observer in self.once else self.repeats):
                         yield Cell(observer, train_task, test_task, repeat)
 
 
-def scores_record(correct: Bool[np.ndarray, " trial"]) -> Record:
+def scores_record(correct: Bool[np.ndarray, " trial"], **more: np.ndarray) -> Record:
     """Each trial's score is kept, so that any two observers can be compared in pairs."""
-    return Record({"trials": len(correct)}, {"correct": np.packbits(correct)})
+    return Record({"trials": len(correct)}, {"correct": np.packbits(correct), **more})
 
 
 @dataclass(frozen=True)
@@ -128,17 +141,24 @@ class Results:
 
     def _inferred_provenance(self, record: Record) -> Provenance:
         """For a file that does not say: from the run's recipe, and the weights themselves."""
-        recipe = Recipe(**self.settings["recipe"])
+        recipe = Recipe(**{"stretches": False, "muon": False} | self.settings["recipe"])
         rnn = from_record(record) if record.header["observer"] == RNNObserver.__name__ else None
         tied = isinstance(rnn, RNNObserver) and is_mirrored(rnn)
-        return describe(recipe, taught=recipe.targets == "posterior", tied=tied)
+        return describe(recipe, taught=recipe.targets == "posterior", tied=tied, trials=None)
 
-    def correct(self, cell: Cell) -> Bool[np.ndarray, " trial"] | None:
-        """Whether each test trial was answered correctly, or None if there was no test."""
-        record = self._record(cell.test_job)
+    def scores(self, cell: Cell) -> Real[np.ndarray, " trial"] | None:
+        """Whether each test trial was answered correctly, or None if there was no test.
+
+        In a study scored by the posterior, the chance that the answer is correct given the signals.
+        """
+        record, ideal = (self._record(c.test_job) for c in (cell, Cell.ceiling(cell.test_task)))
         if record is None:
             return None
-        return np.unpackbits(record.arrays["correct"], count=record.header["trials"]).astype(bool)
+        correct = np.unpackbits(record.arrays["correct"], count=record.header["trials"])
+        if ideal is None or "belief" not in ideal.arrays:
+            return correct.astype(bool)
+        belief = ideal.arrays["belief"][: len(correct)]
+        return np.where(correct, belief, 1 - belief)
 
     def accuracy(self) -> pd.DataFrame:
         """The accuracy table, which `sweep` describes."""
@@ -159,10 +179,16 @@ class Results:
         outcomes = (self.outcomes.get(name, Outcome(name, error="Not run.")) for name in needed)
         if failure := next((outcome for outcome in outcomes if outcome.error is not None), None):
             row |= {"status": "failed", "error": f"{' / '.join(failure.name)}: {failure.error}"}
-        correct, best = self.correct(cell), self.correct(ceiling)
-        if correct is not None:
-            row |= accuracy_of(correct)._asdict() | {"test_trials": len(correct)}
-        if correct is not None and best is not None:
-            row["ideal_accuracy"] = accuracy_of(best[: len(correct)]).accuracy
-            row["gap"], row["gap_se"] = difference_of(best, correct)
+        scores, best = self.scores(cell), self.scores(ceiling)
+        if scores is not None:
+            row |= accuracy_of(scores)._asdict() | {"test_trials": len(scores)}
+        if scores is None or best is None:
+            return row
+        row["ideal_accuracy"] = accuracy_of(best[: len(scores)]).accuracy
+        row["gap"], row["gap_se"] = difference_of(best, scores)
+        if self.settings.get("by_posterior") and len(scores) < len(best):
+            # A short test measures the gap far better than the level, which the long one gives.
+            level, se = accuracy_of(best)
+            row |= {"ideal_accuracy": level, "accuracy": level - row["gap"]}
+            row["se"] = np.hypot(se, row["gap_se"])
         return row

@@ -35,6 +35,10 @@ class Study:
 
     Attributes:
         matched_only: Observers that are tested only on the task that they were trained on.
+        once: Observers that are trained once, whatever `repeats` says.
+        other_recipes: The observers that `recipe` does not train, each with its own.
+        by_posterior: Whether an answer scores its exact chance of being correct, and not 0 or 1.
+            The mean is the same and the variance far less. It needs tasks of two classes.
         network_test_trials: A smaller test for the observers that the recipe trains.
     """
 
@@ -46,6 +50,9 @@ class Study:
     test_trials: int = TEST_TRIALS
     recipe: Recipe = field(default_factory=Recipe)
     matched_only: tuple[str, ...] = ()
+    once: tuple[str, ...] = ()
+    other_recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    by_posterior: bool = False
     network_test_trials: int | None = None
     plans: dict[tuple[str, str], Plan] = field(init=False, repr=False)
 
@@ -61,7 +68,12 @@ class Study:
                 raise InputError(f"The label {label!r} is the ideal observer's. Choose another.")
         # Every observer is planned for every task, so every one is known to fit every test.
         plans = {
-            (label, name): plan(observer, task, trials=self.trials, recipe=self.recipe)
+            (label, name): plan(
+                observer,
+                task,
+                trials=self.trials,
+                recipe=self.other_recipes.get(label, self.recipe),
+            )
             for label, observer in {IDEAL: IDEAL, **self.observers}.items()
             for name, task in self.tasks.items()
         }
@@ -69,7 +81,9 @@ class Study:
 
     @property
     def layout(self) -> Layout:
-        return Layout(tuple(self.observers), tuple(self.tasks), self.repeats, self.matched_only)
+        return Layout(
+            tuple(self.observers), tuple(self.tasks), self.repeats, self.matched_only, self.once
+        )
 
     def settings(self) -> dict[str, Any]:
         """The settings as plain data, for the folder and the report."""
@@ -84,6 +98,7 @@ class Study:
             "trials": self.trials,
             "test_trials": self.test_trials,
             "network_test_trials": self.network_test_trials,
+            "by_posterior": self.by_posterior,
             "recipe": asdict(self.recipe) if uses_recipe else None,
             "same_start": list(same_start),
             "task_settings": {name: task.settings() for name, task in self.tasks.items()},
@@ -175,7 +190,7 @@ def _train_in_bundles(jobs: list[Job], lanes: int, run: Any) -> Iterator[Outcome
 
 def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell, Job]]:
     """The training jobs, and the test jobs, whose `run` still needs the trained observer."""
-    task_digests = {name: digest(task.chain, task.steps) for name, task in study.tasks.items()}
+    task_digests = {name: digest(*task.definition) for name, task in study.tasks.items()}
     cells = [*map(Cell.ceiling, study.tasks), *study.layout.cells()]
     trainings: dict[Name, Job] = {}
     tests: dict[Name, tuple[Cell, Job]] = {}
@@ -200,9 +215,10 @@ def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell,
         trials = (chosen.uses_recipe and study.network_test_trials) or study.test_trials
         task, task_digest = study.tasks[cell.test_task], task_digests[cell.test_task]
         test = HeldOut(task, task_digest, job_seed(study.seed, "test", cell.test_task), trials)
+        with_belief = study.by_posterior and cell.test_job == Cell.ceiling(cell.test_task).test_job
         job = Job(
             cell.test_job,
-            partial(run_test, plan=chosen, test=test),
+            partial(run_test, plan=chosen, test=test, with_belief=with_belief),
             {**trainings[cell.train_job].fingerprint, "test task": task_digest}
             | {"test trials": str(trials)},
             group=f"{trials} trials of {cell.test_task}",

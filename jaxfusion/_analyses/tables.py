@@ -1,5 +1,7 @@
 """Summaries of the accuracy table. Accuracies and their differences are fractions."""
 
+from typing import Any
+
 import pandas as pd
 
 _CELL = ["observer", "train_task", "test_task"]
@@ -41,11 +43,16 @@ def mean_over_repeats(accuracy: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def without_recipe(label: Any, recipe: Any) -> str:
+    """A label such as "rnn-taught" without its recipe, for where that is said beside it."""
+    return str(label).removesuffix(f"-{recipe}")
+
+
 def shown_names(table: pd.DataFrame) -> dict[str, str]:
     """Each observer's label, with its recipe if it is a network: "rnn (taught)"."""
     names = {name: name for name in table["observer"]}
     for name, recipes in table[table["recipe"] != ""].groupby("observer")["recipe"]:
-        names[name] = f"{name} ({' or '.join(recipes.unique())})"
+        names[name] = f"{without_recipe(name, recipes.iloc[0])} ({' or '.join(recipes.unique())})"
     return names
 
 
@@ -55,10 +62,11 @@ def training_notes(table: pd.DataFrame) -> list[str]:
     sizes, notes = networks["observer"].value_counts().to_dict(), []
     for (recipe, training), rows in networks.groupby(_NETWORK, sort=False):
         who = [
-            name if len(own) == sizes[name] else f"{name} on {'/'.join(own['train_task'].unique())}"
+            without_recipe(name, recipe)
+            + ("" if len(own) == sizes[name] else f" on {'/'.join(own['train_task'].unique())}")
             for name, own in rows.groupby("observer", sort=False)
         ]
-        notes.append(f"{', '.join(map(str, who))} ({recipe}): {training}.")
+        notes.append(f"{', '.join(who)} ({recipe}): {training}.")
     return notes
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from _multisensory.device import CALLS_PER_DEVICE
+
 from .._errors import TrainingError
 from .._observers.base import Observer
 from .._observers.saving import Record, from_record, to_record
@@ -12,10 +14,10 @@ from .._tasks.task import Task
 from .._training.data import Labelled
 from .._training.descent import descend
 from .._training.train import Plan
-from .evaluate import held_out_pieces, score
+from .evaluate import belief_in_truth, held_out_pieces, score
 from .results import scores_record
 
-_HELD_TEST_BYTES = 300_000_000
+_HELD_TEST_BYTES = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,21 @@ class HeldOut:
     trials: int
 
     def pieces(self) -> Iterable[tuple[Labelled, int]]:
-        """The trials. A worker keeps the last set if it is small, as its next jobs will want it."""
-        if self.trials * self.task.steps * self.task.channels <= _HELD_TEST_BYTES:
+        """The trials. A worker keeps the last few sets if they are small, for its next jobs."""
+        values = self.trials * self.task.steps * self.task.channels
+        if values * (1 if self.task.shows_symbols else 4) <= _HELD_TEST_BYTES:
             return _held(self)
         return held_out_pieces(self.task, self.seed, self.trials)
 
 
-@lru_cache(maxsize=1)
+# The threads that feed a device may each be at a different task.
+@lru_cache(maxsize=CALLS_PER_DEVICE)
 def _held(test: HeldOut) -> list[tuple[Labelled, int]]:
     return list(held_out_pieces(test.task, test.seed, test.trials))
 
 
-def run_test(observer: Record, plan: Plan, test: HeldOut) -> Record:
-    """The scores of the observer that `plan` gave."""
-    like = plan.model if isinstance(plan.model, Observer) else None
-    return scores_record(score(from_record(observer, like), test.pieces()))
+def run_test(trained: Record, plan: Plan, test: HeldOut, with_belief: bool) -> Record:
+    """The scores of the observer that `plan` gave, and perhaps its belief in the truth."""
+    observer = from_record(trained, plan.model if isinstance(plan.model, Observer) else None)
+    more = {"belief": belief_in_truth(observer, test.pieces())} if with_belief else {}
+    return scores_record(score(observer, test.pieces(), test.trials), **more)

@@ -2,25 +2,30 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from operator import itemgetter
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int8
+from jaxtyping import Array, Bool, Float, Int, Int8
 from numpy.typing import ArrayLike
 
 from _multisensory.device import piece_size
 from _multisensory.errors import InputError
 
-from .._checks import MAX_STEPS, whole
+from .._checks import is_traced, whole
 from .._symbols import Signals
-from .signals import checked_signals, kernel_type, screened
+from .bounds import Decisions, checked_bounds, first_passage
+from .signals import NO_GAPS, Gaps, kernel_type, screened, with_gaps
 
 Channels: TypeAlias = int | Sequence[int] | None
+Given: TypeAlias = ArrayLike | None
+_Compute: TypeAlias = Callable[[Any, Signals, Gaps], Array]
 _NO_ANSWER = -128
 CERTAIN = 1e6
 """The log odds that stand for certainty, where the signals rule a direction out."""
@@ -72,13 +77,15 @@ class Observer(eqx.Module):
     """Judges the target's direction from signals of shape (trial, step, channel).
 
     The public methods check their input, work through it in pieces and return NumPy arrays.
-    Networks take any finite values, and other observers only -1, 0 and +1. Under a caller's
-    `jit`, `vmap` or `grad` values cannot be refused, so a trial with a bad one gets NaN, or from
-    `predict` -128. The two kernels are pure JAX, check nothing, and see only the observer's own
-    channels.
+    Networks take any finite values, `ideal` those of its task's kind, and count observers only -1,
+    0 and +1. Under a caller's `jit`, `vmap` or `grad` values cannot be refused, so a trial with a
+    bad one gets NaN, or from `predict` -128. The kernels are pure JAX, check nothing, and see only
+    the observer's own channels.
 
-    Signals shorter than the observer's task are the start of a trial. `lengths` gives another
-    length for the whole trials, in steps. Only the ideal observer's belief depends on it.
+    Signals shorter than the observer's task are the start of a trial. `lengths` gives the steps
+    of the whole trials instead: one number, or one for each trial. Steps after a trial's end are
+    padding, and leave the belief as it is. `missing` is True for values that were not shown, as
+    is the mask of a NumPy masked array. Whatever stands in either place is ignored.
 
     Attributes:
         provenance: For a network that `train` made, its `recipe` and its `training` in words.
@@ -86,7 +93,11 @@ class Observer(eqx.Module):
 
     view: View
     provenance: Provenance | None = eqx.field(static=True, default=None, kw_only=True)
-    takes_real_values: ClassVar[bool] = False
+
+    @property
+    def takes_real_values(self) -> bool:
+        """Whether signals may be other than -1, 0 and +1."""
+        return False
 
     @abstractmethod
     def logits(self, signals: Signals) -> Float[Array, "trial class"]:
@@ -113,33 +124,58 @@ class Observer(eqx.Module):
         """The observer for trials that last `steps` steps in all."""
         return self
 
+    def logits_despite(
+        self, signals: Signals, gaps: Gaps, every_step: bool
+    ) -> Float[Array, "trial step class"]:
+        """Kernel: the logits after each step, or the last alone, of signals that have `gaps`."""
+        if gaps.lengths is None:
+            return self.running_logits(signals) if every_step else self.logits(signals)[:, None]
+        return held(self.running_logits(signals), gaps.lengths, every_step)
+
+    def shows(self, signals: Any) -> Iterator[tuple[int, str, Bool[Array, "trial step"]]]:
+        """For each channel that takes only some real values: its index, which, and where it has."""
+        yield from ()
+
     def predict(
-        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+        self, signals: ArrayLike, *, lengths: Given = None, missing: Given = None
     ) -> Int8[np.ndarray, " trial"]:
         """The most probable direction in each trial: -1, +1, or 0 if the target may be absent."""
-        return require_answers(self._in_pieces(choices, signals, lengths))
+        return require_answers(self._in_pieces(choices, signals, lengths, missing))
 
     def class_probabilities(
-        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+        self, signals: ArrayLike, *, lengths: Given = None, missing: Given = None
     ) -> Float[np.ndarray, "trial class"]:
         """The belief in each of `classes` after the last step of the signals."""
-        return self._in_pieces(_final_belief, signals, lengths)
+        return self._in_pieces(_final_belief, signals, lengths, missing)
 
     def probability_right(
-        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+        self, signals: ArrayLike, *, lengths: Given = None, missing: Given = None
     ) -> Float[np.ndarray, "trial step"]:
         """The belief that the target moves right, after each step."""
-        return self._in_pieces(_running_belief, signals, lengths)
+        return self._in_pieces(_running_belief, signals, lengths, missing)
 
     def log_odds(
-        self, signals: ArrayLike, *, lengths: ArrayLike | None = None
+        self, signals: ArrayLike, *, lengths: Given = None, missing: Given = None
     ) -> Float[np.ndarray, "trial step"]:
         """log P(right) - log P(left) after each step.
 
         They keep their digits where the probabilities round to 0 or 1. If the signals rule a
         direction out, they are a million in size, and not infinite.
         """
-        return self._in_pieces(_running_log_odds, signals, lengths)
+        return self._in_pieces(_running_log_odds, signals, lengths, missing)
+
+    def decide(
+        self, signals: ArrayLike, bound: ArrayLike, *, lengths: Given = None, missing: Given = None
+    ) -> Decisions:
+        """Answer as soon as one class leads every other by `bound` in log odds.
+
+        `bound` is one number, or one for each step. A trial that ends first gets its last belief.
+        """
+        bounds = checked_bounds([bound], with_gaps(signals, None, None)[0].shape[1])
+        found = self._in_pieces(partial(decisions, bounds=bounds), signals, lengths, missing)
+        choice, steps, reached = (found[:, 0, part] for part in range(3))
+        choice = require_answers(choice.astype(np.int8))
+        return Decisions(choice, steps, reached == 1)
 
     def check_shape(self, steps: int, channels: int) -> None:
         """Refuse trials that the observer cannot judge."""
@@ -150,31 +186,42 @@ class Observer(eqx.Module):
             )
 
     def _in_pieces(
-        self,
-        compute: Callable[[Any, Signals], Array],
-        signals: ArrayLike,
-        lengths: ArrayLike | None = None,
+        self, compute: _Compute, signals: ArrayLike, lengths: Given = None, missing: Given = None
     ) -> Any:
-        array = checked_signals(signals)
+        array, gaps = with_gaps(signals, missing, lengths)
         trials, steps, channels = array.shape
         self.check_shape(steps, channels)
-        observer = self if lengths is None else self.for_length(_length(lengths, trials, steps))
-        if isinstance(array, jax.core.Tracer):
-            return _unless_bad(compute, observer, array)
-        dtype = kernel_type(array, real=self.takes_real_values)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
-            return compute(observer, jnp.asarray(array, dtype))
+        observer = self
+        if isinstance(gaps.lengths, np.ndarray):
+            observer = self.for_length(longest := int(gaps.lengths.max()))
+            if steps <= longest == gaps.lengths.min():
+                gaps = gaps._replace(lengths=None)
+        if is_traced(array):
+            return _unless_bad(compute, observer, array, gaps)
+        dtype = self.kernel_type(array)
+        if is_traced(self):
+            return compute(observer, jnp.asarray(array, dtype), gaps)
         size = min(trials, piece_size(steps * self.bytes_per_step(), cpu_bytes=16_000_000))
         result = None
         for end in [*range(size, trials, size), trials]:
             # The last piece steps back to full size, which saves a second compilation.
-            piece = compute(observer, jnp.asarray(array[end - size : end].astype(dtype)))
-            if isinstance(piece, jax.core.Tracer):  # Constant signals inside a caller's jit.
-                return compute(observer, jnp.asarray(array, dtype))
+            part, own = jax.tree.map(itemgetter(slice(end - size, end)), (array, gaps))
+            piece = compute(observer, jnp.asarray(part.astype(dtype)), own)
+            if is_traced(piece):  # Constant signals inside a caller's jit.
+                return compute(observer, jnp.asarray(array, dtype), gaps)
             if result is None:
                 result = np.empty((trials, *piece.shape[1:]), piece.dtype)
             result[end - size : end] = piece
         return result
+
+    def kernel_type(self, signals: np.ndarray) -> type:
+        """The type in which the kernels get `signals`, if the observer takes their values."""
+        dtype = kernel_type(signals, real=self.takes_real_values)
+        for channel, kind, allowed in self.shows(signals):
+            if not allowed.all():
+                wrong = signals[..., channel][~allowed][0]
+                raise InputError(f"Channel {channel} shows only {kind}, but {wrong} occurs.")
+        return dtype
 
 
 def with_provenance(observer: Observer, provenance: Provenance | None) -> Observer:
@@ -184,26 +231,14 @@ def with_provenance(observer: Observer, provenance: Provenance | None) -> Observ
     return marked
 
 
-def _length(lengths: Any, trials: int, steps: int) -> int:
-    """The one length that all trials share, if signals of `steps` steps fit in it."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(lengths)):
-        raise InputError("`lengths` cannot be traced. Under jit, pass it as a static number.")
-    given = np.asarray(lengths, dtype=object)
-    if given.shape not in ((), (trials,)) or (given != given.flat[0]).any():
-        raise InputError(
-            "`lengths` must be one number, or the same number for each trial. "
-            "Pass trials of different lengths in separate calls."
-        )
-    name = f"For signals of {steps:,} steps, `lengths`"
-    return whole(name, given.flat[0], low=steps, high=max(steps, MAX_STEPS))
-
-
-def _unless_bad(
-    compute: Callable[[Any, Signals], Array], observer: Observer, signals: Array
-) -> Array:
+def _unless_bad(compute: _Compute, observer: Observer, signals: Array, gaps: Gaps) -> Array:
     """`compute` on traced signals, with no answer for the trials that hold a bad value."""
     clean, good = screened(signals, real=observer.takes_real_values)
-    result = compute(observer, clean)
+    for *_, allowed in observer.shows(clean):
+        good &= allowed.all(axis=1)
+    if gaps.lengths is not None and is_traced(gaps.lengths):
+        good &= (gaps.lengths >= 1) & (gaps.lengths <= signals.shape[1])
+    result = compute(observer, clean, gaps)
     good = good.reshape(-1, *[1] * (result.ndim - 1))
     if jnp.issubdtype(result.dtype, jnp.integer):
         return jnp.where(good, result, _NO_ANSWER)
@@ -216,12 +251,45 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return eqx.filter_jit(jax.default_matmul_precision("highest")(function))
 
 
-@kernel
-def choices(observer: Observer, signals: Signals) -> Int8[Array, " trial"]:
+def belief_logits(
+    observer: Observer, signals: Signals, every_step: bool, gaps: Gaps = NO_GAPS
+) -> Float[Array, "trial step class"]:
+    """An observer's logits after every step, or after the last one alone."""
+    select = observer.view.select
+    own = gaps if gaps.missing is None else gaps._replace(missing=select(gaps.missing))
+    return observer.logits_despite(select(signals), own, every_step)
+
+
+def held(
+    logits: Float[Array, "trial step class"], lengths: Array | None, every_step: bool
+) -> Float[Array, "trial step class"]:
+    """`logits`, kept as they are from each trial's end on: at every step, or the last alone."""
+    steps = jnp.arange(0 if every_step else logits.shape[1] - 1, logits.shape[1])[None]
+    steps = steps if lengths is None else jnp.minimum(steps, lengths[:, None] - 1)
+    return jnp.take_along_axis(logits, steps[..., None], axis=1)
+
+
+def best_class(observer: Observer, logits: Float[Array, "*batch class"]) -> Int8[Array, "*batch"]:
     """The classes with the largest logits. A tie goes to the first class, which is left."""
-    logits = observer.logits(observer.view.select(signals))
     answer = jnp.asarray(observer.classes, jnp.int8)[jnp.argmax(logits, axis=-1)]
     return jnp.where(jnp.isfinite(logits.max(axis=-1)), answer, _NO_ANSWER)
+
+
+@kernel
+def choices(observer: Observer, signals: Signals, gaps: Gaps = NO_GAPS) -> Int8[Array, " trial"]:
+    """The answer at the end of each trial."""
+    return best_class(observer, belief_logits(observer, signals, False, gaps)[:, 0])
+
+
+@kernel
+def decisions(
+    observer: Observer, signals: Signals, gaps: Gaps, bounds: Float[Array, "bound step"]
+) -> Int[Array, "trial bound 3"]:
+    """The answer at each bound, the steps that it took, and whether the bound was reached."""
+    logits = belief_logits(observer, signals, True, gaps)
+    steps, reached = first_passage(logits, bounds, gaps.lengths)
+    answer = jnp.take_along_axis(best_class(observer, logits), steps - 1, axis=1)
+    return jnp.stack([answer, steps, reached], axis=-1, dtype=jnp.int32)
 
 
 def require_answers(answers: Int8[np.ndarray, " trial"]) -> Int8[np.ndarray, " trial"]:
@@ -235,17 +303,19 @@ def require_answers(answers: Int8[np.ndarray, " trial"]) -> Int8[np.ndarray, " t
 
 
 @kernel
-def _final_belief(observer: Observer, signals: Signals) -> Float[Array, "trial class"]:
-    return jax.nn.softmax(observer.logits(observer.view.select(signals)))
+def _final_belief(observer: Observer, signals: Signals, gaps: Gaps) -> Float[Array, "trial class"]:
+    return jax.nn.softmax(belief_logits(observer, signals, False, gaps)[:, 0])
 
 
 @kernel
-def _running_belief(observer: Observer, signals: Signals) -> Float[Array, "trial step"]:
-    return jax.nn.softmax(observer.running_logits(observer.view.select(signals)))[..., -1]
+def _running_belief(observer: Observer, signals: Signals, gaps: Gaps) -> Float[Array, "trial step"]:
+    return jax.nn.softmax(belief_logits(observer, signals, True, gaps))[..., -1]
 
 
 @kernel
-def _running_log_odds(observer: Observer, signals: Signals) -> Float[Array, "trial step"]:
-    logits = observer.running_logits(observer.view.select(signals))
+def _running_log_odds(
+    observer: Observer, signals: Signals, gaps: Gaps
+) -> Float[Array, "trial step"]:
+    logits = belief_logits(observer, signals, True, gaps)
     below_best = jnp.maximum(logits - logits.max(axis=-1, keepdims=True), -CERTAIN)
     return below_best[..., -1] - below_best[..., 0]

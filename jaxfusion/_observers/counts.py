@@ -3,13 +3,14 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Integer
+from jaxtyping import Array, Bool, Float, Int, Integer
 
-from _multisensory.device import piece_size
+from _multisensory.device import accelerated, piece_size
 from _multisensory.errors import InputError
 
 from .._symbols import Signals, all_patterns, encode
-from .base import Observer
+from .base import Observer, held
+from .signals import Gaps
 
 MAX_PATTERN_SYMBOLS = 10
 _LETTERS = {-1: "L", 0: "0", 1: "R"}
@@ -72,11 +73,24 @@ class Patterns(eqx.Module):
             code = code * 3**self.channels + symbols[:, lag : lag + windows]
         return code[..., None]
 
+    def complete(
+        self, missing: Bool[Array, "trial step channel"]
+    ) -> Bool[Array, "trial window found"]:
+        """Which of the patterns that `find` gives have no value missing."""
+        if not self.joint:
+            return ~missing
+        windows, absent = self.windows(missing.shape[1]), missing.any(axis=2, keepdims=True)
+        return ~jnp.stack([absent[:, lag : lag + windows] for lag in range(self.window)]).any(
+            axis=0
+        )
+
     def count(self, signals: Signals) -> Integer[Array, "trial pattern"]:
         """How often each pattern occurs in each trial, in a type that is narrow for speed."""
+        # A GPU has no atomic addition of 16 bits.
+        narrow = signals.shape[1] < 2**15 and not accelerated()
 
         def tally(found: Int[Array, " found"]) -> Integer[Array, " pattern"]:
-            empty = jnp.zeros(self.size, jnp.int16 if signals.shape[1] < 2**15 else jnp.int32)
+            empty = jnp.zeros(self.size, jnp.int16 if narrow else jnp.int32)
             return empty.at[found].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
 
         return jax.vmap(tally)(self.find(signals).reshape(len(signals), -1))
@@ -99,6 +113,8 @@ def class_logits(outputs: Float[Array, "*batch output"]) -> Float[Array, "*batch
 
 class CountObserver(Observer):
     """Logistic regression on counts. The intercept counts in proportion to the windows seen.
+
+    A pattern with a value missing is not seen.
 
     Attributes:
         patterns: What is counted; `patterns.labels` names the weights.
@@ -130,6 +146,21 @@ class CountObserver(Observer):
     def running_logits(self, signals: Signals) -> Float[Array, "trial step class"]:
         sums = look_up(self.weights, self.patterns.find(signals)).sum(axis=2).cumsum(axis=1)
         outputs = sums + jax.vmap(self._intercept)(1 + jnp.arange(sums.shape[1]))[None]
+        return self._by_step(outputs)
+
+    def logits_despite(
+        self, signals: Signals, gaps: Gaps, every_step: bool
+    ) -> Float[Array, "trial step class"]:
+        if gaps.missing is None:
+            return super().logits_despite(signals, gaps, every_step)
+        found = self.patterns.find(signals)
+        each = look_up(self.weights + self._intercept(1)[:, None] / found.shape[2], found)
+        seen = jnp.where(self.patterns.complete(gaps.missing)[..., None], each, 0)
+        return held(self._by_step(seen.sum(axis=2).cumsum(axis=1)), gaps.lengths, every_step)
+
+    def _by_step(
+        self, outputs: Float[Array, "trial window output"]
+    ) -> Float[Array, "trial step class"]:
         return class_logits(jnp.pad(outputs, ((0, 0), (self.patterns.window - 1, 0), (0, 0))))
 
     def _intercept(self, windows: int | Array) -> Float[Array, " output"]:

@@ -13,6 +13,7 @@ from _multisensory.device import piece_size
 
 from .._symbols import LEFT_NONE_RIGHT, Signals
 from .base import Observer, View, kernel
+from .signals import Gaps
 
 
 class RNNObserver(Observer):
@@ -147,7 +148,9 @@ _symbol_states.defvjp(_states_forward, _states_backward)
 
 
 @kernel
-def _hidden_states(observer: RNNObserver, signals: Signals) -> Float[Array, "trial step unit"]:
+def _hidden_states(
+    observer: RNNObserver, signals: Signals, gaps: Gaps
+) -> Float[Array, "trial step unit"]:
     w_in, w_rec, _ = observer._layers()
     start = jnp.zeros((len(signals), observer.units), w_rec.dtype)
     inputs = _inputs(observer.view.select(signals))

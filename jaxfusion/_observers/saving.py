@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
 
 from .._leaves import named_arrays, with_arrays
+from .._tasks.channels import KINDS
 from .base import Observer, Provenance, View, with_provenance
 from .counts import CountObserver, Patterns
 from .custom import ModuleObserver
@@ -52,6 +54,7 @@ def to_record(observer: Observer) -> Record:
         header |= {"patterns": dataclasses.asdict(observer.patterns), "steps": observer.steps}
     elif isinstance(observer, IdealObserver):
         header |= {"widths": observer.widths, "steps": observer.steps}
+        header["shown_by"] = [(type(one).__name__, one.lag) for one in observer.shown_by]
     return Record(header, named_arrays(observer))
 
 
@@ -64,9 +67,7 @@ def from_record(record: Record, like: eqx.Module | None = None) -> Observer:
         patterns = Patterns(**header["patterns"])
         return CountObserver(view=view, patterns=patterns, steps=header["steps"], **arrays)
     if kind == IdealObserver.__name__:
-        tables = tuple(arrays.pop(f"tables.{group}") for group in range(len(header["widths"])))
-        widths, steps = header["widths"], header.get("steps")
-        return IdealObserver(view=view, tables=tables, widths=widths, steps=steps, **arrays)
+        return _ideal(header, view, record.arrays)
     if kind == RNNObserver.__name__:
         return RNNObserver(view=view, provenance=record.provenance, **arrays)
     if like is None:
@@ -76,6 +77,27 @@ def from_record(record: Record, like: eqx.Module | None = None) -> Observer:
         )
     template = like if isinstance(like, Observer) else ModuleObserver(view, like)
     return with_provenance(with_arrays(template, record.arrays), record.provenance)
+
+
+def _ideal(header: dict[str, Any], view: View, arrays: dict[str, Any]) -> IdealObserver:
+    def under(prefix: str) -> dict[str, np.ndarray]:
+        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+    def groups(name: str) -> tuple[Array, ...]:
+        return tuple(jnp.asarray(arrays[f"{name}.{i}"]) for i in range(len(under(f"{name}."))))
+
+    return IdealObserver(
+        view=view,
+        tables=groups("tables"),
+        peaks=groups("peaks"),
+        widths=header["widths"],
+        steps=header.get("steps"),
+        shown_by=tuple(
+            KINDS[kind](**under(f"shown_by.{index}."), lag=lag)
+            for index, (kind, lag) in enumerate(header.get("shown_by", ()))
+        ),
+        **{name: jnp.asarray(array) for name, array in arrays.items() if "." not in name},  # type: ignore[arg-type]
+    )
 
 
 def save_observer(observer: Observer, path: str | os.PathLike[str]) -> None:

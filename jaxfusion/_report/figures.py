@@ -1,4 +1,6 @@
-"""Figures of any sweep's accuracy table, and of one trial."""
+"""Figures of any sweep's accuracy table, of accuracy against time, and of one trial."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,6 +92,31 @@ def plot_matrices(accuracy: pd.DataFrame) -> Figure:
     bar = figure.colorbar(image, ax=axes, shrink=0.7, aspect=30)
     bar.set_label("Accuracy (%)", fontsize=9)
     bar.ax.tick_params(labelsize=8)
+    note_training(figure, table)
+    return figure
+
+
+def plot_accuracy_over_time(table: pd.DataFrame) -> Figure:
+    """The table that `accuracy_over_time` makes. Bands are one standard error."""
+    return _against_steps(table, "Steps seen")
+
+
+def plot_speed_accuracy(table: pd.DataFrame) -> Figure:
+    """The table that `speed_accuracy` makes: a dot for each bound. Bands are one standard error."""
+    return _against_steps(table, "Mean reaction time (steps)", marker="o", markersize=3)
+
+
+def _against_steps(table: pd.DataFrame, label: str, **marks: Any) -> Figure:
+    table = table.fillna({"recipe": "", "training": ""})
+    figure, axes = panels(size=(5.4, 3.1))
+    panel, names = axes[0, 0], shown_names(table)
+    for name, style in observer_styles(list(table["observer"].unique())).items():
+        rows = table[table["observer"] == name].sort_values("steps")
+        x, y, se = rows["steps"], 100 * rows["accuracy"], 100 * rows["se"]
+        panel.plot(x, y, label=literal(names[name]), linewidth=1.2, **style, **marks)
+        panel.fill_between(x, y - se, y + se, color=style["color"], alpha=0.2, linewidth=0)
+    panel.set(xlabel=label, ylabel="Accuracy (%)")
+    legend_beside(figure, panel)
     note_training(figure, table)
     return figure
 

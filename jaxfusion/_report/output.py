@@ -80,6 +80,11 @@ def _method(results: Results) -> str:
     text = f"Each task has {settings['test_trials']:,} test trials, which all observers share"
     if settings["network_test_trials"]:
         text += f"; networks meet the first {settings['network_test_trials']:,}"
+    if settings.get("by_posterior"):
+        text += (
+            ". An answer scores its exact chance of being correct, which has the same mean as "
+            "scoring 0 or 1 and far less noise. A network's accuracy is the ceiling less its gap"
+        )
     return f"{text}."
 
 
@@ -88,7 +93,7 @@ def _training(results: Results, accuracy: pd.DataFrame) -> list[str]:
     if not notes:
         return []
     recipe = results.settings["recipe"]
-    if recipe["targets"] == "posterior":
+    if (accuracy["recipe"] == "taught").any():
         notes.append(
             "Count observers learn from labels alone, so a taught network's lead over them is not "
             "due to its architecture alone."

@@ -4,15 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from scipy.optimize import brentq
 
 from _multisensory.errors import InputError
 
-from .._checks import MAX_CHANNELS, distribution, probabilities, probability, whole
+from .._checks import (
+    MAX_CHANNELS,
+    distribution,
+    is_traced,
+    nan_outside,
+    probabilities,
+    probability,
+    whole,
+)
 from .chain import Chain, paired_channels
 from .task import MAX_STATES, Task
 
@@ -29,7 +39,8 @@ class BurstTask(Task):
     """A target moves left or right, and shows its direction only during rare bursts.
 
     Bursts may overlap, and may have begun before the trial. A trial with no emitting step is
-    drawn again. `p_correct`, `p_incorrect` and `p_noise` take one number, or one per channel.
+    drawn again. `p_correct`, `p_incorrect` and `p_noise` take one number, or one per channel,
+    and may be traced.
 
     Attributes:
         burst: The length of a burst in steps; "uniform" or "levy" (1/L^2) on 1 to 8; the chances
@@ -138,23 +149,43 @@ def solve_p_start(lengths: Float[np.ndarray, " length"], steps: int, p_emit: flo
 def burst_symbols(
     channels: int, p_correct: PerChannel, p_incorrect: PerChannel, p_noise: PerChannel
 ) -> Float[np.ndarray, "2 2 channel 3"]:
-    """P(symbol) for a target going (left, right) that is (silent, emitting)."""
-    whole("channels", channels, high=MAX_CHANNELS)
+    """P(symbol) for a target going (left, right) that is (silent, emitting).
 
-    def per_channel(name: str, value: PerChannel) -> Float[np.ndarray, " channel"]:
-        array = probabilities(name, value)
+    If a chance is traced so is the result, which is NaN where the chances are not valid.
+    """
+    whole("channels", channels, high=MAX_CHANNELS)
+    traced = is_traced((p_correct, p_incorrect, p_noise))
+    xp: Any = jnp if traced else np
+
+    def per_channel(name: str, value: Any) -> Float[np.ndarray, " channel"]:
+        if is_traced(value):
+            array = nan_outside(jnp.asarray(value), 0, 1)
+        else:
+            array = probabilities(name, _as_written(value))
         if array.shape not in ((), (channels,)):
             raise InputError(f"{name} must be one number, or one for each of {channels} channels.")
-        return np.broadcast_to(array, channels)
+        return xp.broadcast_to(array, (channels,))
 
     correct = per_channel("p_correct", p_correct)
     incorrect = per_channel("p_incorrect", p_incorrect)
     noise = per_channel("p_noise", p_noise)
-    if np.any(correct + incorrect > 1 + 1e-12):
+    either = correct + incorrect
+    if not is_traced(either) and np.any(either > 1 + (1e-6 if traced else 1e-12)):
         raise InputError(
-            f"p_correct and p_incorrect add up to {np.max(correct + incorrect):g}; "
+            f"p_correct and p_incorrect add up to {np.max(either):g}; "
             "they must add up to 1 at most."
         )
-    silent = np.stack([noise / 2, 1 - noise, noise / 2], axis=-1)
-    right = np.stack([incorrect, np.maximum(1 - correct - incorrect, 0), correct], axis=-1)
-    return np.array([[silent, right[:, ::-1]], [silent, right]])
+    silent = xp.stack([noise / 2, 1 - noise, noise / 2], axis=-1)
+    right = xp.stack([incorrect, xp.maximum(1 - correct - incorrect, 0), correct], axis=-1)
+    table = xp.array([[silent, right[:, ::-1]], [silent, right]])
+    return table * jnp.where(jnp.all(either <= 1 + 1e-6), 1, jnp.nan) if traced else table
+
+
+def _as_written(value: Any) -> Any:
+    """float32 as its shortest decimals, so that a traced 0.45 draws the trials that 0.45 does."""
+
+    def written(leaf: Any) -> Any:
+        single = getattr(leaf, "dtype", None) == np.float32
+        return np.asarray(leaf).astype(str).astype(np.float64) if single else leaf
+
+    return jax.tree.map(written, value)

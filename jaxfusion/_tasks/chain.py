@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from .._symbols import LEFT_NONE_RIGHT, LEFT_RIGHT
 
@@ -54,6 +54,12 @@ class Chain:
             np.allclose(table, table[::-1, :, ::-1]) for table in self.flat_tables
         )
 
+    @property
+    def origin(self) -> Int[np.ndarray, " unfolded"]:
+        """The state that each state of the unfolded chain stands for."""
+        copied = np.flatnonzero(~self.emitting & self.redraw)
+        return np.concatenate([np.arange(len(self.emitting)), copied])
+
     def seen_through(self, channels: Sequence[int]) -> "Chain":
         """The chain with every channel but `channels` summed out."""
         tables, start = [], 0
@@ -74,8 +80,7 @@ class Chain:
         states = len(self.emitting)
         if not self.redraw:
             return self, np.ones(states)
-        silent = np.flatnonzero(~self.emitting)
-        origin = np.concatenate([np.arange(states), silent])
+        origin = self.origin
         kept = np.arange(len(origin)) < states
         entered_while_waiting = self.emitting[origin] | ~kept
         allowed = np.where(kept[:, None], kept, entered_while_waiting)
@@ -103,7 +108,7 @@ def paired_channels(
     table: Float[np.ndarray, "class state channel 3"],
 ) -> tuple[Float[np.ndarray, "class state *symbol"], ...]:
     """Independent channels as joint tables of two, which halves the look-ups in every kernel."""
-    channels = list(np.moveaxis(table, 2, 0))
+    channels = [table[:, :, channel] for channel in range(table.shape[2])]
     return tuple(
         reduce(lambda a, b: a[..., None] * b[..., None, :], channels[start : start + 2])
         for start in range(0, len(channels), 2)

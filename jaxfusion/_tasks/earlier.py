@@ -73,11 +73,12 @@ class DetectionTask(Task):
         emits = probability("p_emit", self.p_emit) * np.array([1, 0, 1])
         state = np.stack([1 - emits, emits], axis=-1)
         left, right = burst_symbols(self.channels, self.p_correct, self.p_incorrect, self.p_noise)
+        stack = left.__array_namespace__().stack
         return Chain(
             prior=np.array([present / 2, 1 - present, present / 2]),
             initial=state,
             transition=np.stack([state, state], axis=1),
-            tables=paired_channels(np.stack([left, left[[0, 0]], right])),
+            tables=paired_channels(stack([left, left[np.zeros(2, int)], right])),
             emitting=np.array([False, True]),
             redraw=False,
         )

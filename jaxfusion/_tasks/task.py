@@ -2,20 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, fields
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from _multisensory.errors import InputError
 
-from .._checks import MAX_CHANNELS, MAX_STEPS, MAX_TRIALS, distribution, probabilities, whole
+from .._checks import (
+    MAX_CHANNELS,
+    MAX_STEPS,
+    MAX_TRIALS,
+    distribution,
+    is_traced,
+    probabilities,
+    trial_lengths,
+    whole,
+)
 from .chain import Chain, paired_channels
-from .sampling import Sampler, Trials, make_sampler, sample_all
+from .sampling import Drawn, Trials, make_sampler, sample_all
 
 MAX_STATES = 257
 MAX_JOINT_CHANNELS = 5
@@ -52,15 +62,11 @@ class Task(ABC):
                 f"Redrawing silent trials needs a table of {cells:,} cells here, and the limit is "
                 f"{MAX_TABLE_CELLS:,}. Use fewer steps, or fewer states (shorter bursts)."
             )
-        if not np.all((unfolded.initial * chain.chance_kept(self.steps)[0]).sum(axis=1) > 0):
-            raise InputError(
-                "With redraw=True every class must be able to reach an emitting state within "
-                f"{self.steps} steps. Change `emitting` or the chain, or pass redraw=False."
-            )
+        self._require_emission(self.steps)
 
     def __getstate__(self) -> dict[str, object]:
         # The sampler lives on a device, and a worker builds its own.
-        return {name: value for name, value in vars(self).items() if name != "sampler"}
+        return {name: value for name, value in vars(self).items() if name != "_samplers"}
 
     @cached_property
     def chain(self) -> Chain:
@@ -72,25 +78,96 @@ class Task(ABC):
         """The directions that occur: (-1, 1), or (-1, 0, 1) if the target may be absent."""
         return self.chain.classes
 
-    @cached_property
-    def sampler(self) -> Sampler:
+    @property
+    def definition(self) -> tuple[Any, ...]:
+        """Everything that decides the trials, for fingerprints."""
+        return self.chain, self.steps
+
+    @property
+    def shows_symbols(self) -> bool:
+        """Whether the signals are all -1, 0 and +1."""
+        return True
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether swapping left and right, in directions and signals alike, changes nothing."""
+        return self.chain.is_symmetric
+
+    @property
+    def sampler(self) -> Drawn:
         """The tables that draw trials; `sampler.draw(key, index)` gives any part of a sample."""
-        return make_sampler(self.chain, self.steps)
+        return self._sampler(any_length=False)
+
+    def _sampler(self, *, any_length: bool) -> Drawn:
+        kept = vars(self).setdefault("_samplers", {})
+        if any_length not in kept:
+            sampler = self._make_sampler(any_length=any_length)
+            if is_traced(sampler):
+                return sampler
+            # The task keeps its sampler, and may first ask for it inside a caller's jit.
+            with jax.ensure_compile_time_eval():
+                kept[any_length] = jax.device_put(sampler)
+        return kept[any_length]
+
+    def _make_sampler(self, *, any_length: bool) -> Drawn:
+        make = partial(make_sampler, steps=self.steps, any_length=any_length)
+        if not is_traced(self.chain.tables):
+            return make(self.chain)
+        # Alias tables are built on the host, so traced chances go there once they have values.
+        traced = {name: value for name, value in self._fields().items() if is_traced(value)}
+        even = tuple(np.ones(table.shape) for table in self.chain.tables)
+        return jax.pure_callback(
+            lambda given: make(replace(self, **jax.tree.map(np.asarray, given)).chain),  # type: ignore[type-var]
+            make(replace(self.chain, tables=even)),
+            jax.lax.stop_gradient(traced),
+            vmap_method="sequential",
+        )
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     def settings(self) -> dict[str, object]:
         """The kind of task and its settings, as plain data. Tables are given by their shapes."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        plain = {name: _plain(value) for name, value in values.items() if name != "name"}
+        plain = {name: _plain(value) for name, value in self._fields().items() if name != "name"}
         return {"kind": type(self).__name__, **plain}
 
-    def sample(self, key: PRNGKeyArray, trials: int) -> Trials:
+    def sample(self, key: PRNGKeyArray, trials: int, *, lengths: ArrayLike | None = None) -> Trials:
         """Draw `trials` trials. A longer draw from the same key begins with the same trials.
 
         This is a pure function of `key`, for use under `jit` (with `trials` static) and `vmap`.
+        `lengths` gives each trial its own number of steps, up to `steps`, after which it holds
+        zeros. The hidden chain is the same at any length, and so is the redrawing rule.
         """
+        return self._sample(key, trials, lengths, states=False)
+
+    def hidden_states(
+        self, key: PRNGKeyArray, trials: int, *, lengths: ArrayLike | None = None
+    ) -> Int[Array, "trial step"]:
+        """The chain's states in the trials that `sample` draws from the same arguments.
+
+        In a `BurstTask` the state is the number of steps that the burst has left, or 0 in silence.
+        """
+        return self._sample(key, trials, lengths, states=True)
+
+    def _sample(self, key: PRNGKeyArray, trials: int, lengths: Any, *, states: bool) -> Any:
         if isinstance(key, Integral):
             raise InputError(f"`sample` takes a key and not a seed. Pass jax.random.key({key}).")
-        return sample_all(self.sampler, key, whole("trials", trials, high=MAX_TRIALS))
+        trials = whole("trials", trials, high=MAX_TRIALS)
+        if lengths is not None:
+            if is_traced(lengths):
+                raise InputError("`sample` cannot take traced `lengths`. Give a NumPy array.")
+            lengths = trial_lengths(lengths, trials, high=self.steps)
+            self._require_emission(int(lengths.min()))
+        sampler = self._sampler(any_length=lengths is not None)
+        return sample_all(sampler, key, trials, lengths, states=states)
+
+    def _require_emission(self, steps: int) -> None:
+        chain = replace(self.chain, tables=())
+        if not np.all((chain.unfold()[0].initial * chain.chance_kept(steps)[0]).sum(axis=1) > 0):
+            raise InputError(
+                "With redraw=True every class must be able to reach an emitting state within "
+                f"{steps} steps. Change `emitting` or the chain, or pass redraw=False."
+            )
 
 
 @dataclass(frozen=True, eq=False)

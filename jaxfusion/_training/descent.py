@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.lib.stride_tricks import sliding_window_view
 
 from _multisensory.errors import InputError
 from _multisensory.files import digest, load_arrays, save_arrays
@@ -21,14 +22,17 @@ from .._errors import TrainingError
 from .._leaves import named_arrays, with_arrays
 from .._observers.base import Observer, with_provenance
 from .._observers.ideal import IdealObserver
+from .._pace import pace
+from .._symbols import Signals
 from .data import ArrayData, Data, TaskData
 from .learners import Learner, ScaledRNN
-from .recipes import Recipe, describe
+from .recipes import Recipe, Stage, describe
 from .updates import State, make_targets, run_together, start_state
 
 CHECKPOINT_SECONDS = 30.0
 _CHECKPOINT: dict[str, Any] = {"kind": "jaxfusion checkpoint", "version": 1}
 _BLOCK_STEPS = 400_000
+_LARGE_WEIGHTS = 250_000
 _SMALLEST_RATE = 2.0**-6
 _NO_BETTER = 0.995
 _SPIKE = 4
@@ -44,11 +48,18 @@ class Run:
         self.data, self.recipe, self.seed, self.checkpoint = data, recipe, seed, checkpoint
         steps = data.shape[0]
         self.every_step = recipe.every_step and learner.weights.has_running_belief(steps)
-        self.batch = recipe.batch_for(steps)
-        self.block = min(max(_BLOCK_STEPS // (self.batch * steps), 1), 50)
+        # A large network takes short blocks, so that checkpoints and progress stay frequent.
+        size = sum(leaf.size for leaf in jax.tree.leaves(eqx.filter(learner, eqx.is_array)))
+        self.block_steps = _BLOCK_STEPS // (1 + size // _LARGE_WEIGHTS)
         self.teacher = None
         if isinstance(data, TaskData) and recipe.targets == "posterior":
-            self.teacher = IdealObserver.of(data.task.chain, learner.weights.view, steps)
+            self.teacher = IdealObserver.of(data.task, learner.weights.view)
+        self.opening = recipe.opening(steps)
+        if self.teacher is not None:
+            self.opening = self.opening._replace(updates=0)
+        elif not _takes(learner.weights, self.opening.steps, self.every_step):
+            self.opening = self.opening._replace(steps=steps)
+        self.whole = Stage(recipe.updates - self.opening.updates, recipe.batch_for(steps), steps)
         self.state = start_state(learner, recipe)
         self.failure: TrainingError | None = None
         if checkpoint is not None:
@@ -64,12 +75,18 @@ class Run:
     def next_block(self) -> tuple:
         """The arguments of `run_updates` for the next block."""
         done = int(self.state.done)
-        count = min(self.block, self.recipe.updates - done)
-        numbers = _trial_numbers(self, first=done * self.batch, count=count * self.batch)
+        opened = done >= self.opening.updates
+        stage, end = (
+            (self.whole, self.recipe.updates) if opened else (self.opening, self.opening.updates)
+        )
+        count = min(max(self.block_steps // (stage.batch * stage.steps), 1), 50, end - done)
+        numbers = _trial_numbers(self, first=self._trials_met(done), count=count * stage.batch)
         signals, direction = self.data.take(numbers)
+        if stage.steps < self.whole.steps:
+            signals = _stretches(signals, stage.steps, np.random.default_rng([self.seed, done, 1]))
         classes = self.state.learner.classes
         targets = make_targets(self.teacher, signals, direction, classes, self.every_step)
-        return self.state, signals, targets, self.recipe, self.batch, self.every_step
+        return self.state, signals, targets, self.recipe, stage.batch, self.every_step
 
     def end_block(self, after: State, losses: Float[np.ndarray, " update"]) -> None:
         """Go on from `after`, or from before it at a lower rate if the loss blew up."""
@@ -103,13 +120,19 @@ class Run:
         if self.failure is not None:
             raise self.failure
         learner = self.state.learner
+        met = self._trials_met(self.recipe.updates)
         provenance = describe(
             self.recipe,
             taught=self.teacher is not None,
             tied=isinstance(learner, ScaledRNN) and learner.mirror,
+            trials=met if _always_new(self) else min(met, self.data.trials),
             after=learner.weights.provenance,
         )
         return with_provenance(eqx.filter_jit(type(learner).observer)(learner), provenance)
+
+    def _trials_met(self, updates: int) -> int:
+        early = min(updates, self.opening.updates)
+        return early * self.opening.batch + (updates - early) * self.whole.batch
 
     def _fail(self, what: str, guessing: float) -> None:
         self.failure = TrainingError(
@@ -124,6 +147,11 @@ class Run:
 
 def descend(runs: Sequence[Run], *, lanes: int = 1) -> None:
     """Train `runs` to their ends, `lanes` at a time under `vmap` where their shapes agree."""
+
+    def done() -> int:
+        return sum(int(run.state.done) for run in runs)
+
+    report = pace("updates", total=sum(run.recipe.updates for run in runs), start=done())
     while active := [run for run in runs if not run.finished]:
         alike = defaultdict(list)
         for run in active:
@@ -137,12 +165,33 @@ def descend(runs: Sequence[Run], *, lanes: int = 1) -> None:
                 ends = run_together(blocks + blocks[:1] * (lanes - len(blocks)))
                 for run, (state, losses) in zip(members, ends, strict=False):
                     run.end_block(state, np.asarray(losses))
+        report(done())
+
+
+def _takes(observer: Observer, steps: int, every_step: bool) -> bool:
+    """Whether the observer can judge `steps` steps. A Module may be made for one length."""
+    try:
+        observer.check_shape(steps, observer.view.total)
+    except InputError:
+        return False
+    return not every_step or observer.has_running_belief(steps)
+
+
+def _stretches(signals: Signals, steps: int, rng: np.random.Generator) -> Signals:
+    """`steps` steps in a row from each trial, starting anywhere."""
+    windows = sliding_window_view(np.asarray(signals), (steps, signals.shape[2]), axis=(1, 2))
+    start = rng.integers(windows.shape[1], size=len(signals))
+    return jnp.asarray(windows[np.arange(len(signals)), start, 0])
+
+
+def _always_new(run: Run) -> bool:
+    return isinstance(run.data, TaskData) and run.recipe.trials is None
 
 
 def _trial_numbers(run: Run, *, first: int, count: int) -> Int[np.ndarray, " trial"]:
     """The trials at these places in the run: always new ones, or a set reshuffled each epoch."""
     places = np.arange(first, first + count)
-    if isinstance(run.data, TaskData) and run.recipe.trials is None:
+    if _always_new(run):
         return places
     epochs, places = np.divmod(places, run.data.trials)
     return np.concatenate(
@@ -156,7 +205,7 @@ def _shuffled(seed: int, epoch: int, trials: int) -> Int[np.ndarray, " trial"]:
 
 
 def _identity(learner: Learner, data: Data, recipe: Recipe, seed: int) -> dict[str, str]:
-    trials = data if isinstance(data, ArrayData) else (data.task.chain, data.task.steps)
+    trials = data if isinstance(data, ArrayData) else data.task.definition
     return {
         "seed": str(seed),
         "trials": digest(trials),

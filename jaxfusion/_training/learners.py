@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from _multisensory.errors import InputError
 
-from .._observers.base import Observer, View
+from .._observers.base import Observer, View, belief_logits
 from .._observers.rnn import RNNObserver
 from .._symbols import LEFT_NONE_RIGHT, Signals
 from .data import Data, TaskData
@@ -37,6 +38,10 @@ class Learner(eqx.Module):
         """The classes that the loss runs over."""
         return self.weights.classes
 
+    def recurrent_mask(self) -> "Learner | None":
+        """The trained weights, as True for a recurrent matrix and False for others, if known."""
+        return None
+
     def calmed(self) -> "Learner":
         """A learner that is less likely to blow up, for a second try."""
         return self
@@ -44,14 +49,6 @@ class Learner(eqx.Module):
     def logits(self, signals: Signals, every_step: bool) -> Float[Array, "trial step class"]:
         """Logits after every step, or after the last one alone."""
         return belief_logits(self.observer(), signals, every_step)
-
-
-def belief_logits(
-    observer: Observer, signals: Signals, every_step: bool
-) -> Float[Array, "trial step class"]:
-    """An observer's logits after every step, or after the last one alone."""
-    seen = observer.view.select(signals)
-    return observer.running_logits(seen) if every_step else observer.logits(seen)[:, None]
 
 
 class PlainRNN(Learner):
@@ -77,6 +74,10 @@ class ScaledRNN(Learner):
     def observer(self) -> RNNObserver:
         free = _mirrored(self.weights) if self.mirror else self.weights
         return _rescaled(free, recurrent=self.recurrent_rate, readout=self.readout_rate)
+
+    def recurrent_mask(self) -> "ScaledRNN":
+        others = jax.tree.map(lambda _: False, self)
+        return eqx.tree_at(lambda learner: learner.weights.recurrent_weights, others, True)
 
     def calmed(self) -> "ScaledRNN":
         return replace(self, weights=_rescaled(self.weights, recurrent=0.95, readout=1.0))
@@ -129,7 +130,7 @@ def rnn_learner(units: int, view: View, data: Data, recipe: Recipe, key: PRNGKey
         return PlainRNN(rnn)
     mirror = recipe.mirror
     if mirror is None:
-        mirror = units % 2 == 0 and isinstance(data, TaskData) and data.task.chain.is_symmetric
+        mirror = units % 2 == 0 and isinstance(data, TaskData) and data.task.is_symmetric
     # From PyTorch's weights the units of a small network tend to end up always on or always off,
     # which leaves it linear. Strong inputs, no biases and a short memory keep them switching.
     start = RNNObserver(

@@ -24,12 +24,11 @@ from .data import ArrayData, Data, TaskData, require_every_class
 from .descent import Run, descend
 from .learners import Learner, check_mirror, rnn_learner
 from .logistic import fit_counts
-from .recipes import Recipe, as_recipe
+from .recipes import TRAINING_TRIALS, Recipe, as_recipe
 
 Maker: TypeAlias = Callable[[jax.Array], eqx.Module]
 ObserverLike: TypeAlias = str | eqx.Module | Maker
 
-TRAINING_TRIALS = 100_000
 MAX_UNITS = 4096
 _NAME = re.compile(r"(ideal|lf|nlf|rnn)((?<=nlf)\d{1,9}|(?<=rnn)\d{1,9})?(?:@(\d{1,9}))?")
 
@@ -68,7 +67,7 @@ class Plan:
         """Train the observer."""
         if self.model is None:
             assert isinstance(self.source, Task)
-            return IdealObserver.of(self.source.chain, self.view, self.source.steps)
+            return IdealObserver.of(self.source, self.view)
         if isinstance(self.model, Patterns):
             return fit_counts(self._data(seed), self.view, self.model)
         run = self.start_descent(seed, checkpoint)
@@ -143,6 +142,11 @@ def plan(
         raise InputError("The ideal observer needs a task's probabilities. Give it a task.")
     if isinstance(model, Patterns):
         model.windows(steps)
+        if isinstance(source, Task) and not source.shows_symbols:
+            raise InputError(
+                f"{observer} counts -1, 0 and +1, and this task shows other values. "
+                "Use an RNN, a Module or ideal."
+            )
     elif isinstance(model, int):
         check_mirror(model, recipe)
     elif model is not None:
@@ -206,9 +210,8 @@ def train(
             signals other than -1, 0 and +1.
         seed: Decides the training trials and the initial weights.
         channels: The index, from 0, of the one channel that the observer sees, or several.
-        trials: The size of the training set. The default is 100,000 for the count observers, and
-            the recipe's for the others.
-        recipe: "taught" (the default), "paper" or a `Recipe`, for an RNN or a Module.
+        trials: The size of the training set. The default is 100,000, or a network's recipe's.
+        recipe: "labels" (the default), "taught", "paper" or a `Recipe`, for an RNN or a Module.
         checkpoint: A file in which an RNN or a Module is saved as it trains. The same call again
             goes on from it, and it is removed at the end.
 

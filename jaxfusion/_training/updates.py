@@ -9,10 +9,10 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, Int8
 
-from .._observers.base import kernel
+from .._observers.base import belief_logits, kernel
 from .._observers.ideal import IdealObserver
 from .._symbols import Signals
-from .learners import Learner, belief_logits
+from .learners import Learner
 from .recipes import Recipe
 
 
@@ -35,7 +35,8 @@ class State(NamedTuple):
 
 def start_state(learner: Learner, recipe: Recipe) -> State:
     """The state before the first update."""
-    optimiser = recipe.optimiser().init(eqx.filter(learner, eqx.is_inexact_array))
+    weights = eqx.filter(learner, eqx.is_inexact_array)
+    optimiser = recipe.optimiser(learner.recurrent_mask()).init(weights)
     return State(learner, optimiser, jnp.int32(0), jnp.float32(1), jnp.float32(0), jnp.int32(0))
 
 
@@ -65,6 +66,7 @@ def run_updates(
 ) -> tuple[State, Float[Array, " update"]]:
     """One update for each `batch` trials, and each one's loss."""
     weights, fixed = eqx.partition(state.learner, eqx.is_inexact_array)
+    rule = recipe.optimiser(state.learner.recurrent_mask())
 
     def loss(weights: Learner, signals: Signals, targets: Array) -> Float[Array, ""]:
         logits = eqx.combine(weights, fixed).logits(signals, every_step)
@@ -73,7 +75,7 @@ def run_updates(
     def update(carry: tuple, trials: tuple[Array, ...]) -> tuple[tuple, Float[Array, ""]]:
         weights, optimiser = carry
         value, gradient = jax.value_and_grad(loss)(weights, *trials)
-        change, optimiser = recipe.optimiser().update(gradient, optimiser)
+        change, optimiser = rule.update(gradient, optimiser)
         change = optax.tree.scale(state.rate, change)
         # A loss can be finite where its gradient is not, and that would spoil the weights unseen.
         value = jnp.where(jnp.isfinite(optax.tree.norm(change)), value, jnp.nan)

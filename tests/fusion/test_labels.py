@@ -25,6 +25,7 @@ from jaxfusion._training.train import plan
 
 TASK = jf.BurstTask(2, steps=10, p_emit=0.3)
 TAUGHT = "2,000 updates towards the ideal posterior, with tied units"
+LABELS = "2,000 updates towards the labels of 100,000 trials"
 
 
 class Summed(eqx.Module):
@@ -43,7 +44,12 @@ def untrained(observer, task=TASK, **options):
 def results():
     """Two repeats on two trial lengths. Of 100 trials `rnn` gets 60 and 80, and the rest 90."""
     tasks = {"10": TASK, "20": replace(TASK, steps=20)}
-    study = Study(observers={"rnn": "rnn4", "ideal": "ideal"}, tasks=tasks, repeats=2)
+    study = Study(
+        observers={"rnn": "rnn4", "ideal": "ideal"},
+        tasks=tasks,
+        repeats=2,
+        recipe=jf.Recipe.named("taught"),
+    )
     trained = {"rnn": untrained("rnn4", recipe="taught"), "ideal": jf.train("ideal", TASK)}
     records = {}
     for cell in study.layout.cells():
@@ -57,14 +63,16 @@ def results():
 @pytest.mark.parametrize(
     ("observer", "task", "recipe", "expected"),
     [
-        ("rnn4", TASK, "default", ("taught", TAUGHT)),
+        ("rnn4", TASK, "default", ("labels", LABELS)),
+        (Summed(jnp.ones(())), jf.BurstTask(), "default", ("labels", LABELS)),
+        ("rnn4", TASK, "taught", ("taught", TAUGHT)),
         (Summed(jnp.ones(())), TASK, "taught", ("taught", TAUGHT.partition(", with")[0])),
-        ("rnn4", TASK, "paper", ("paper", "450,000 updates towards the trials' labels")),
+        ("rnn4", TASK, "paper", ("paper", "450,000 updates towards the labels of 16,000 trials")),
         (
             "rnn4",
             (np.zeros((2, 10, 2)), [-1, 1]),
             "taught",
-            ("labels", "2,000 updates towards the trials' labels"),
+            ("labels", "2,000 updates towards the labels of 2 trials"),
         ),
     ],
 )
@@ -73,7 +81,7 @@ def test_a_network_says_what_it_got_from_its_recipe(observer, task, recipe, expe
 
 
 def test_further_training_and_saving_keep_the_recipe(tmp_path):
-    further = untrained(untrained("rnn4"), recipe=jf.Recipe(targets="direction"))
+    further = untrained(untrained("rnn4", recipe="taught"))
     jf.save_observer(further, tmp_path / "rnn.npz")
     assert jf.load_observer(tmp_path / "rnn.npz").provenance.recipe == "taught, then labels"
 
@@ -104,7 +112,7 @@ def test_the_report_and_the_terminal_name_the_recipe(results, tmp_path, capsys, 
 def test_a_file_that_names_no_recipe_is_labelled_from_its_run_and_weights(results):
     name = Cell("rnn", "10", "10", 0).train_job
     for mirror, expected in ((None, TAUGHT), (False, TAUGHT.partition(", with")[0])):
-        record = to_record(untrained("rnn4", recipe=jf.Recipe(mirror=mirror)))
+        record = to_record(untrained("rnn4", recipe=jf.Recipe.named("taught", mirror=mirror)))
         del record.header["provenance"]
         bare = Results(results.settings, {name: Outcome(name, record)})
         assert bare.observer("rnn", "10").provenance == ("taught", expected)

@@ -70,17 +70,18 @@ def test_published_accuracies_of_the_count_observers():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", IDEAL.index)
 @pytest.mark.parametrize("seed", range(3))
-def test_default_rnn_on_the_papers_tasks(name, seed):
+@pytest.mark.parametrize(("recipe", "points"), [("labels", 1), ("taught", 0.5)])
+def test_rnn_on_the_papers_tasks(name, seed, recipe, points):
     task = jf.task(name)
-    gap, se = expected_gap(jf.train("rnn", task, seed=seed), task)
-    print(f"rnn {name} seed {seed}: {gap:.3f} +- {se:.3f}")
-    assert gap <= 0.5
+    gap, se = expected_gap(jf.train("rnn", task, seed=seed, recipe=recipe), task)
+    print(f"{recipe} rnn {name} seed {seed}: {gap:.3f} +- {se:.3f}")
+    assert gap <= points
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_TASKS)
-def test_default_rnn_on_other_tasks(name):
+def test_taught_rnn_on_other_tasks(name):
     task = OTHER_TASKS[name]()
-    gap, se = expected_gap(jf.train("rnn", task), task)
-    print(f"rnn {name}: {gap:.3f} +- {se:.3f}")
+    gap, se = expected_gap(jf.train("rnn", task, recipe="taught"), task)
+    print(f"taught rnn {name}: {gap:.3f} +- {se:.3f}")
     assert gap <= 1

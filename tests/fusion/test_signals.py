@@ -118,7 +118,7 @@ def test_lengths_make_short_signals_whole_and_tests_are_always_whole(tmp_path):
 
 @pytest.mark.parametrize(
     ("lengths", "message"),
-    [(2, "from 3 to"), (3.5, "whole number"), ([3, 3], "one number"), ([3, 4, 5, 6], "separate")],
+    [(0, "from 1 to"), (3.5, "whole number"), ([3, 3], "one number"), (10**6, "to 100,000")],
 )
 def test_bad_lengths_are_refused(lengths, message):
     with pytest.raises(jf.InputError, match=message):

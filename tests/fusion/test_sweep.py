@@ -8,6 +8,7 @@ import pytest
 import jaxfusion as jf
 from jaxfusion._analyses import tables
 from jaxfusion._analyses.evaluate import difference_of
+from jaxfusion._analyses.study import Study, run_study
 
 TASKS = [jf.BurstTask(k, steps=40, p_emit=0.15) for k in (1, 4)]
 SMALL = {"trials": 2_000, "test_trials": 3_000, "progress": False, "workers": 1}
@@ -152,3 +153,21 @@ def test_mismatch_cost_and_the_span_of_fixed_lengths():
     np.testing.assert_allclose(cost, [[0, 0], [2, -0.1]])
     mixed = tables.mixed_bursts(means)[["accuracy", "fixed_lowest", "fixed_highest"]]
     np.testing.assert_allclose(mixed, [[0.9, 0.7, 0.8]])
+
+
+def test_scoring_by_the_posterior_keeps_the_mean_and_cuts_the_noise(swept):
+    study = Study(
+        observers={"nlf": "nlf"},
+        tasks={task.name: task for task in TASKS},
+        trials=2_000,
+        test_trials=3_000,
+        repeats=2,
+        once=("nlf",),
+        by_posterior=True,
+    )
+    smooth = run_study(study, workers=1, progress=False).accuracy()
+    plain = swept[1].query("observer == 'nlf' and repeat == 0").reset_index()
+    assert (abs(smooth["accuracy"] - plain["accuracy"]) < 4 * plain["se"]).all()
+    assert (abs(smooth["gap"] - plain["gap"]) < 4 * plain["gap_se"]).all()
+    assert (smooth["gap"] > 0).all()
+    assert (smooth["gap_se"] < 0.7 * plain["gap_se"]).all()

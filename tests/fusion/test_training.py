@@ -6,10 +6,11 @@ import pytest
 
 import jaxfusion as jf
 from jaxfusion._training import descent
+from jaxfusion._training.learners import is_mirrored
 from jaxfusion._training.train import plan
 
 TASK = jf.BurstTask(4, steps=40, p_emit=0.15)
-SHORT = jf.Recipe(updates=300, batch=32)
+SHORT = jf.Recipe.named("taught", updates=300, batch=32)
 SIGNALS = np.zeros((4, 40, 2), np.int8)
 
 
@@ -38,14 +39,53 @@ def test_a_small_rnn_gets_close_to_the_ideal_observer_and_is_symmetric(rnn):
 
 def test_an_rnn_learns_from_a_users_arrays():
     trials = jax.device_get(TASK.sample(jax.random.key(0), 10_000))
-    rnn = jf.train("rnn22", (trials.signals.astype(float), trials.direction), recipe=SHORT)
+    recipe = jf.Recipe(updates=300, batch=32)
+    rnn = jf.train("rnn22", (trials.signals.astype(float), trials.direction), recipe=recipe)
     gap, _ = jf.paired_difference(jf.train("ideal", TASK), rnn, TASK, trials=20_000)
     assert gap < 0.05
 
 
 def test_an_asymmetric_task_is_not_mirrored():
     table = np.array([[[[0.2, 0.6, 0.2]]], [[[0.4, 0.2, 0.4]]]])
-    assert not plan("rnn4", jf.ChainTask([[1]], table)).start_descent(0, None).state.learner.mirror
+    for task in (jf.ChainTask([[1]], table), jf.ChannelTask(TASK, [jf.Poisson(0, 1, 2)])):
+        assert not plan("rnn4", task, recipe="taught").start_descent(0, None).state.learner.mirror
+
+
+def test_the_default_recipe_knows_only_the_count_observers_trials_and_resumes(
+    tmp_path, monkeypatch
+):
+    task, recipe = jf.BurstTask(4, steps=120), jf.Recipe(updates=10, batch=8)
+    from_task = jf.train("rnn4", task, trials=50, recipe=recipe)
+    trials = plan("nlf3", task, trials=50)._data(0).take(np.arange(50))
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
+    run = plan("rnn4", trials, recipe=recipe).start_descent(0, tmp_path / "saved.npz")
+    run.end_block(*descent.run_together((run.next_block(),))[0])
+    from_arrays = jf.train("rnn4", trials, recipe=recipe, checkpoint=tmp_path / "saved.npz")
+    assert eqx.tree_equal(from_task, from_arrays)
+    assert not is_mirrored(from_task)
+
+
+def test_stretches_start_anywhere_and_a_module_of_one_length_gets_whole_trials():
+    signals = np.arange(200.0)[None, :, None] + np.array([0, 1000])[:, None, None]
+    fixed = eqx.nn.Sequential(
+        [eqx.nn.Lambda(jnp.ravel), eqx.nn.Linear(200, 2, key=jax.random.key(0))]
+    )
+    (_, stretches, targets, *_), (_, whole, *_) = (
+        plan(observer, (signals, [-1, 1])).start_descent(0, None).next_block()
+        for observer in ("rnn4", fixed)
+    )
+    assert (stretches.shape[1], whole.shape[1]) == (100, 200)
+    assert (np.diff(stretches, axis=1) == 1).all()
+    side, start = np.divmod(np.ravel(stretches[:, 0]), 1000)
+    assert set(start) == set(range(101))
+    np.testing.assert_array_equal(side, targets[:, 0, 1])
+
+
+def test_long_work_says_how_far_it_is(rnn, monkeypatch, caplog):
+    monkeypatch.setattr("jaxfusion._pace.QUIET_SECONDS", 0)
+    jf.evaluate(jf.train("rnn22", TASK, recipe=SHORT), TASK, trials=20_000)
+    assert "250 of 300 updates done" in caplog.text
+    assert "of 20,000 test trials done" in caplog.text
 
 
 @pytest.mark.parametrize("targets", ["posterior", "direction"])
