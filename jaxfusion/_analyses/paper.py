@@ -18,25 +18,30 @@ from .._training.train import train
 from .evaluate import difference_of
 from .results import NO_NETWORK, Cell, Results, provenance_of
 from .study import Study
-from .tables import total_se
+from .tables import TAUGHT_SUFFIX, total_se
 
 COUNT_OBSERVERS = ("lf", "nlf", "nlf2", "nlf3")
 MAIN_OBSERVERS = (*COUNT_OBSERVERS, "rnn", "ideal")
 NETWORKS = ("rnn", "rnn22")
-_TAUGHT = "-taught"
-TAUGHT = tuple(name + _TAUGHT for name in NETWORKS)
+TAUGHT = tuple(name + TAUGHT_SUFFIX for name in NETWORKS)
 UNISENSORY = ("lf@0", "nlf2@0", "nlf3@0", "rnn@0", "ideal@0")
 """With one channel, `nlf` is `lf`."""
 
 CONTRASTS = (
-    *(("nlf", "lf"), ("nlf2", "nlf"), ("nlf3", "nlf2"), ("nlf3", "nlf"), ("rnn", "nlf3")),
-    *(("rnn", "rnn22"), ("ideal", "nlf3"), ("ideal", "rnn")),
+    *(("nlf", "lf"), ("nlf2", "nlf"), ("nlf3", "nlf2"), ("nlf3", "nlf")),
+    *(("rnn", "nlf2"), ("rnn", "rnn22"), ("ideal", "nlf3")),
+    *((name, "nlf3") for name in (*NETWORKS, *TAUGHT)),
+    *(("ideal", name) for name in (*NETWORKS, *TAUGHT)),
+    *zip(TAUGHT, NETWORKS, strict=True),
     *((name.partition("@")[0], name) for name in UNISENSORY),
 )
 
 
 def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
-    """All that `reproduce` trains and tests. A quick study only shows that everything runs."""
+    """All that `reproduce` trains and tests. A quick study only shows that everything runs.
+
+    Only the networks that learn from the labels of both channels are repeated.
+    """
     fewer = {"updates": 150} if quick else {}
     smaller = {"trials": 10_000, "test_trials": 4_000}
     sizes: dict = smaller if quick else {"network_test_trials": 5_000}
@@ -44,7 +49,7 @@ def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
     matched_only = ("rnn22", *TAUGHT, *UNISENSORY)
     labels = (*MAIN_OBSERVERS, *matched_only)
     return Study(
-        observers={label: label.removesuffix(_TAUGHT) for label in labels},
+        observers={label: label.removesuffix(TAUGHT_SUFFIX) for label in labels},
         tasks={name: task(name) for name in names},
         recipe=Recipe.named("labels", **fewer),
         other_recipes=dict.fromkeys(TAUGHT, Recipe.named("taught", **fewer)),
@@ -58,10 +63,10 @@ def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
 
 
 def demo_study() -> Study:
-    """A small study with one observer of each kind."""
+    """A small study with one observer of each kind, on trials a fifth as long as the paper's."""
     return Study(
         observers={name: name for name in ("lf", "nlf2", "rnn22", "ideal")},
-        tasks={name: task(name) for name in ("1", "4", "8")},
+        tasks={name: task(name, steps=100, p_emit=0.1) for name in ("1", "4", "8")},
         trials=20_000,
         test_trials=10_000,
         recipe=Recipe(updates=500),
@@ -150,7 +155,12 @@ def contrast_table(results: Results) -> pd.DataFrame:
     """
     layout, networks, rows = results.layout, results.networks, []
     for pair, name, repeat in product(CONTRASTS, layout.tasks, range(layout.repeats)):
-        first, second = (results.scores(Cell(observer, name, name, repeat)) for observer in pair)
+        if repeat and set(pair) <= set(layout.once):
+            continue
+        first, second = (
+            results.scores(Cell(one, name, name, 0 if one in layout.once else repeat))
+            for one in pair
+        )
         if first is not None and second is not None:
             network = networks.get((pair[0], name)) or networks.get((pair[1], name), NO_NETWORK)
             rows.append((*pair, name, *difference_of(first, second), *network))

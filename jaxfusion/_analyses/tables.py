@@ -1,9 +1,9 @@
 """Summaries of the accuracy table. Accuracies and their differences are fractions."""
 
-from typing import Any
-
 import pandas as pd
 
+TAUGHT_SUFFIX = "-taught"
+"""Ends the label of a taught network that stands beside one of the same name. It is not shown."""
 _CELL = ["observer", "train_task", "test_task"]
 _NETWORK = ["recipe", "training"]
 _LENGTHS = ["test_burst", "test_steps"]
@@ -43,16 +43,11 @@ def mean_over_repeats(accuracy: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def without_recipe(label: Any, recipe: Any) -> str:
-    """A label such as "rnn-taught" without its recipe, for where that is said beside it."""
-    return str(label).removesuffix(f"-{recipe}")
-
-
 def shown_names(table: pd.DataFrame) -> dict[str, str]:
     """Each observer's label, with its recipe if it is a network: "rnn (taught)"."""
     names = {name: name for name in table["observer"]}
     for name, recipes in table[table["recipe"] != ""].groupby("observer")["recipe"]:
-        names[name] = f"{without_recipe(name, recipes.iloc[0])} ({' or '.join(recipes.unique())})"
+        names[name] = f"{str(name).removesuffix(TAUGHT_SUFFIX)} ({' or '.join(recipes.unique())})"
     return names
 
 
@@ -62,7 +57,7 @@ def training_notes(table: pd.DataFrame) -> list[str]:
     sizes, notes = networks["observer"].value_counts().to_dict(), []
     for (recipe, training), rows in networks.groupby(_NETWORK, sort=False):
         who = [
-            without_recipe(name, recipe)
+            str(name).removesuffix(TAUGHT_SUFFIX)
             + ("" if len(own) == sizes[name] else f" on {'/'.join(own['train_task'].unique())}")
             for name, own in rows.groupby("observer", sort=False)
         ]
@@ -98,3 +93,19 @@ def mixed_bursts(means: pd.DataFrame) -> pd.DataFrame:
     span = means[fixed].groupby(["observer", "test_task"])["accuracy"]
     spans = span.agg(fixed_lowest="min", fixed_highest="max").reset_index()
     return means[~fixed].merge(spans, on=["observer", "test_task"], how="left")
+
+
+def channel_gains(means: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy with one channel and with two, each less that of `nlf`, which on one is `lf`."""
+    table = matched(fixed_lengths(means))
+    accuracy = table.set_index(["observer", "test_task"])["accuracy"]
+    rows = table[(table["observer"] + "@0").isin(table["observer"])].reset_index(drop=True)
+
+    def of(observers: pd.Series | str) -> pd.Series:
+        keys = pd.MultiIndex.from_frame(rows.assign(observer=observers)[["observer", "test_task"]])
+        return accuracy.reindex(keys).reset_index(drop=True)
+
+    return rows[["observer", "train_task", *_NETWORK]].assign(
+        one_channel=of(rows["observer"] + "@0") - of("lf@0"),
+        two_channels=rows["accuracy"] - of("nlf"),
+    )

@@ -20,6 +20,7 @@ def plot_accuracy(accuracy: pd.DataFrame) -> Figure:
     """Observers trained and tested alike, under the ceiling, and their paired gaps to it.
 
     Bars are one standard error of the mean, over the test trials and the repeats together.
+    Bands are one standard deviation between repeats.
     """
     table = matched(mean_over_repeats(accuracy))
     names = shown_names(table)
@@ -33,6 +34,8 @@ def plot_accuracy(accuracy: pd.DataFrame) -> Figure:
             rows = table[table["observer"] == name]
             axis.draw(level, rows, "accuracy", "total_se", names[name], **style)
             axis.draw(gap, rows, "gap", "gap_total_se", names[name], **style)
+            axis.draw_spread(level, rows, "accuracy", style["color"])
+            axis.draw_spread(gap, rows, "gap", style["color"])
     level.set_ylabel("Accuracy (%)")
     gap.set_ylabel("Points below the ideal observer")
     gap.invert_yaxis()

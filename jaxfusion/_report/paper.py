@@ -1,6 +1,7 @@
 """The sections of the report of `reproduce`, in the order of the paper."""
 
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -12,16 +13,15 @@ from .._tasks.names import task
 from . import figures, paper_figures
 
 BARS = "Bars are one standard error of the mean, over the test trials and any repeats together."
-_SHORTER_TEST = (
-    "A network may have a shorter test than the ceiling, and so lie above it by chance; the right "
-    "panel compares each observer with the ideal on the same trials."
-)
+_BANDS = "Bands are one standard deviation between repeats."
 
 _CLAIMS = (
     ("nlf", "lf", "Fusing the channels nonlinearly"),
     ("nlf3", "nlf", "A window of three steps"),
     ("rnn", "nlf3", "A network in place of the window"),
     ("rnn", "rnn22", "A larger network"),
+    ("rnn22", "nlf3", "A network with as few weights as the window"),
+    ("rnn-taught", "rnn", "Teaching it the ideal posterior, with tied units"),
     ("ideal", "ideal@0", "A second channel"),
 )
 
@@ -51,17 +51,16 @@ def paper_sections(
     main = accuracy[accuracy["observer"].isin(paper.MAIN_OBSERVERS)]
     fixed, means = tables.fixed_lengths(main), tables.mean_over_repeats(main)
 
-    def alike(title: str, name: str, text: str, observers: tuple[str, ...]) -> Section:
-        rows = tables.fixed_lengths(accuracy[accuracy["observer"].isin(observers)])
-        table = tables.matched(tables.mean_over_repeats(rows))
-        text = f"{text} {BARS} {_SHORTER_TEST}"
-        return Section(title, text, name, partial(figures.plot_accuracy, rows), table)
+    def alike(title: str, name: str, text: str, observers: tuple[str, ...], plot: Any) -> Section:
+        rows = tables.matched(tables.fixed_lengths(accuracy[accuracy["observer"].isin(observers)]))
+        table = tables.mean_over_repeats(rows)
+        return Section(title, f"{text} {BARS} {_BANDS}", name, partial(plot, rows), table)
 
     trial = paper.example_trial(results)
     mismatch, mixed = tables.mismatch_cost(means), tables.mixed_bursts(means)
     emitting = paper.emitting_table({name: task(name) for name in results.layout.tasks})
     weights = paper.weight_table(results)
-    both_forms = (*(name.partition("@")[0] for name in paper.UNISENSORY), *paper.UNISENSORY)
+    gains = tables.channel_gains(tables.mean_over_repeats(accuracy))
     return [
         Section(
             "Figure 1G: one trial",
@@ -74,10 +73,11 @@ def paper_sections(
         alike(
             "Figure 2A: accuracy against burst length",
             "figure-2a",
-            "Each observer is trained and tested on the same length k. The paper's figure also has "
-            "the one-channel curves, which are under Figure S4 here, and the spread of five "
-            "networks.",
-            paper.MAIN_OBSERVERS,
+            "Each observer is trained and tested on the same length k. Dashed curves see "
+            "channel 0 alone. The right panel compares each observer with the ideal one on the "
+            "same trials.",
+            (*paper.MAIN_OBSERVERS, *paper.UNISENSORY),
+            paper_figures.plot_lengths,
         ),
         Section(
             "Figure 2B1-D1: training on one length, testing on another",
@@ -113,29 +113,29 @@ def paper_sections(
             emitting,
         ),
         alike(
-            "Figure S2: a small network",
+            "Figure S2: small and large networks",
             "figure-s2",
             "rnn22 has 685 weights, nlf3 has 729, and rnn has 10,903. The paper gives 663 for its "
             "small network, but 685 by its own formula.",
-            ("nlf3", "rnn22", "rnn", "ideal"),
+            ("nlf3", *paper.NETWORKS, *paper.TAUGHT, "ideal"),
+            figures.plot_accuracy,
         ),
         Section(
             "Figure S3: learned weights",
-            "One dot for each pattern and training task, from the first repeat. A pattern lists "
-            "L, 0 or R for each channel. Counts add up to a constant, so only differences between "
-            "weights matter. The paper draws these with the training length along x and a row for "
-            "each pattern, sorted by summed weight.",
+            "A row for each pattern, sorted by its weight summed over the tasks; nine rows at most "
+            "are named. A pattern lists L, 0 or R for each channel. Counts add up to a constant, "
+            "so only differences between weights matter.",
             "figure-s3",
             partial(paper_figures.plot_weights, weights),
             weights,
         ),
-        alike(
+        Section(
             "Figure S4: one channel against two",
+            "What each observer gains over nlf, with channel 0 alone and with both. Larger dots "
+            "are longer bursts, and on the line the gains are equal. With one channel nlf is lf.",
             "figure-s4",
-            "Dashed observers, marked @0, see channel 0 alone; with one channel nlf is lf. The "
-            "paper draws a scatter instead, of two-channel against one-channel accuracy, each "
-            "relative to nlf.",
-            both_forms,
+            partial(paper_figures.plot_channel_gains, gains),
+            gains,
         ),
         Section(
             "Paired differences",

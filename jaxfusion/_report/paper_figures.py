@@ -2,15 +2,31 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import COLOURS, panels
 
-from .._analyses.tables import shown_names
-from .style import TaskAxis, grid, legend_beside, note_training, observer_styles
+from .._analyses.tables import mean_over_repeats, shown_names
+from .figures import plot_accuracy
+from .style import TaskAxis, grid, legend_beside, note_training, observer_styles, slant
 
 _NAMED_PATTERNS = 9
+
+
+def plot_lengths(accuracy: pd.DataFrame) -> Figure:
+    """`plot_accuracy` of the observers of both channels, above the curves of those of one."""
+    alone = accuracy["observer"].str.contains("@")
+    figure = plot_accuracy(accuracy[~alone])
+    figure.set_figheight(figure.get_figheight() + 0.6)
+    level, means = figure.axes[0], mean_over_repeats(accuracy[alone])
+    axis = TaskAxis.of_tests(means)
+    for name, style in observer_styles(list(means["observer"].unique())).items():
+        axis.draw(level, means[means["observer"] == name], "accuracy", None, "", marker="", **style)
+    level.plot([], [], color="#777777", linestyle="--", linewidth=1.2, label="one channel")
+    figure.legends.clear()
+    legend_beside(figure, level)
+    return figure
 
 
 def plot_mismatch(table: pd.DataFrame) -> Figure:
@@ -68,28 +84,44 @@ def plot_emitting(table: pd.DataFrame) -> Figure:
 
 
 def plot_weights(table: pd.DataFrame) -> Figure:
-    """The table of `weight_table`: by pattern where they are few, or else by rights minus lefts."""
+    """The table of `weight_table`: a row for each pattern, sorted by its summed weight."""
     observers = table.groupby("observer", sort=False)
-    figure, axes = grid(len(observers), size=(3.7, 2.6))
+    figure, axes = grid(len(observers), size=(3.9, 3.0))
     tasks = TaskAxis(table["train_task"]).labels
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(tasks)))
     for panel, (name, rows) in zip(axes, observers, strict=True):
-        order = rows.sort_values("net_right", kind="stable")["pattern"].unique().tolist()
-        named = len(order) <= _NAMED_PATTERNS
-        x = rows["pattern"].map(order.index) if named else rows["net_right"]
-        panel.axhline(0, color="#999999", linewidth=0.6)
-        for i, (task, colour) in enumerate(zip(tasks, colours, strict=True)):
-            own = rows["train_task"] == task
-            shifted = x[own] + 0.7 * (i + 0.5) / len(tasks) - 0.35
-            size = 10 if named else 3
-            panel.scatter(
-                shifted, rows["weight"][own], s=size, color=colour, linewidths=0, label=task
-            )
-        if named:
-            panel.set_xticks(range(len(order)), order)
-        panel.set_xlabel("Pattern" if named else "Rights minus lefts in the pattern")
-        panel.set_ylabel("Log odds of right per count")
+        weights = rows.pivot(index="pattern", columns="train_task", values="weight")
+        weights = weights.loc[weights.sum(axis=1).sort_values(ascending=False).index]
+        image = panel.imshow(
+            weights.reindex(columns=tasks),
+            cmap="RdBu_r",
+            norm=CenteredNorm(),
+            aspect="auto",
+            interpolation="nearest",
+        )
+        named = np.unique(np.linspace(0, len(weights) - 1, _NAMED_PATTERNS).round().astype(int))
+        panel.set_yticks(named, weights.index[named], family="monospace")
+        panel.set_xticks(range(len(tasks)), tasks)
+        slant([text for text in panel.get_xticklabels() if not text.get_text().isdecimal()])
+        panel.set(xlabel="Training task", ylabel="Pattern")
         panel.set_title(str(name))
-    if axes:
-        legend_beside(figure, axes[0], title="Trained on")
+        bar = figure.colorbar(image, ax=panel)
+        bar.set_label("Log odds of right per count", fontsize=9)
+        bar.ax.tick_params(labelsize=8)
+    return figure
+
+
+def plot_channel_gains(table: pd.DataFrame) -> Figure:
+    """The table of `channel_gains`: a dot for each observer and burst length."""
+    figure, axes = panels(size=(5.4, 3.6))
+    panel, names = axes[0, 0], shown_names(table)
+    panel.axline((0, 0), slope=1, color="#999999", linewidth=0.6, zorder=0)
+    for name, style in observer_styles(list(table["observer"].unique())).items():
+        rows = table[table["observer"] == name]
+        x, y = 100 * rows["one_channel"], 100 * rows["two_channels"]
+        size = 6 + 5 * rows["train_task"].astype(int)
+        panel.scatter(x, y, s=size, color=style["color"], linewidths=0, label=names[name])
+    panel.set_xlabel("One channel: points above nlf")
+    panel.set_ylabel("Two channels: points above nlf")
+    legend_beside(figure, panel)
+    note_training(figure, table)
     return figure

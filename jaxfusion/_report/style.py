@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 from _multisensory.plotting import COLOURS, literal, panels
 
-from .._analyses.tables import training_notes
+from .._analyses.tables import TAUGHT_SUFFIX, training_notes
 
 _USUAL = dict(zip(("lf", "nlf", "nlf2", "nlf3", "rnn"), COLOURS, strict=False), rnn22=COLOURS[7])
 _SPARE = (COLOURS[8], COLOURS[9])
@@ -25,15 +25,19 @@ _NOTE_LETTERS_PER_INCH = 17
 
 
 def observer_styles(observers: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The same colour for a usual observer in every figure. Unisensory forms are dashed."""
-    families = dict.fromkeys(name.partition("@")[0] for name in observers)
+    """The same colour for a usual observer in every figure.
+
+    Unisensory forms are dashed, and a network's taught twin is dotted.
+    """
+    family = {name: name.partition("@")[0].removesuffix(TAUGHT_SUFFIX) for name in observers}
+    families = dict.fromkeys(family.values())
     others = [name for name in families if name not in (*_USUAL, "ideal")]
     unused = [colour for name, colour in _USUAL.items() if name not in families]
     colours = _USUAL | dict(zip(others, cycle([*_SPARE, *unused, *_BLUES])))
     return {
         name: {
-            "color": colours.get(name.partition("@")[0], "black"),
-            "linestyle": "--" if "@" in name else "-",
+            "color": colours.get(family[name], "black"),
+            "linestyle": "--" if "@" in name else "-" if name == family[name] else ":",
         }
         for name in observers
     }
@@ -121,6 +125,12 @@ class TaskAxis:
         bars = None if error is None else self.values(rows, error)
         style["linestyle"] = "none"
         panel.errorbar(self.x, y, bars, elinewidth=0.7, **style)
+
+    def draw_spread(self, panel: Axes, rows: pd.DataFrame, column: str, colour: str) -> None:
+        """A band of one standard deviation between repeats, along the joined tasks."""
+        joined = slice(len(self.lengths))
+        y, sd = (self.values(rows, name)[joined] for name in (column, "repeat_sd"))
+        panel.fill_between(self.x[joined], y - sd, y + sd, color=colour, alpha=0.25, linewidth=0)
 
     def draw_ceiling(self, panel: Axes, rows: pd.DataFrame) -> None:
         """The accuracy of each test task's own ideal observer."""

@@ -15,7 +15,7 @@ from matplotlib.colors import to_rgb
 import jaxfusion as jf
 from _multisensory.job import Outcome
 from jaxfusion._analyses import tables
-from jaxfusion._analyses.paper import contrast_table
+from jaxfusion._analyses.paper import contrast_table, paper_study
 from jaxfusion._analyses.results import Cell, Results, scores_record
 from jaxfusion._analyses.study import Study, _jobs
 from jaxfusion._cli import _conclude
@@ -183,3 +183,23 @@ def test_a_function_gives_each_repeat_its_own_weights_and_a_module_is_said_not_t
 def test_a_function_that_makes_no_module_is_refused(maker, message):
     with pytest.raises(jf.InputError, match=message):
         jf.train(maker, TASK)
+
+
+def test_reproduce_trains_both_recipes_and_compares_each_repeat_with_an_unrepeated_rival():
+    study = paper_study(quick=False, repeats=2, seed=0)
+    assert study.plans["rnn", "4"].recipe == jf.Recipe()
+    assert study.plans["rnn-taught", "4"].recipe == jf.Recipe.named("taught")
+    cells = {("rnn", 0): 60, ("rnn", 1): 80, ("nlf3", 0): 50, ("nlf", 0): 45}
+    names = {Cell(name, "4", "4", repeat).test_job: n for (name, repeat), n in cells.items()}
+    outcomes = {k: Outcome(k, scores_record(np.arange(100) < n)) for k, n in names.items()}
+    table = contrast_table(Results(study.settings(), outcomes)).set_index("observer")
+    np.testing.assert_allclose(table[["difference", "repeats"]], [[0.05, 1], [0.2, 2]])
+
+
+def test_gains_from_each_channel_are_relative_to_nlf():
+    levels = {"nlf": 0.8, "lf@0": 0.7, "nlf2": 0.85, "nlf2@0": 0.72}
+    means = pd.DataFrame({"observer": list(levels), "accuracy": list(levels.values())})
+    gains = tables.channel_gains(
+        means.assign(train_task="4", test_task="4", recipe="", training="")
+    )
+    np.testing.assert_allclose(gains[["one_channel", "two_channels"]], [[0.02, 0.05]])
