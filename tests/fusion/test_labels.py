@@ -18,7 +18,7 @@ from jaxfusion._analyses import tables
 from jaxfusion._analyses.paper import contrast_table, paper_study
 from jaxfusion._analyses.results import Cell, Results, scores_record
 from jaxfusion._analyses.study import Study, _jobs
-from jaxfusion._cli import _conclude
+from jaxfusion._cli.sweeps import conclude
 from jaxfusion._observers.saving import to_record
 from jaxfusion._report.output import write_output
 from jaxfusion._training.train import plan
@@ -99,7 +99,7 @@ def test_figures_name_the_recipe(results):
 
 def test_the_report_and_the_terminal_name_the_recipe(results, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("_multisensory.page.draw_all", lambda *_: {})
-    _conclude(tmp_path / "report.html", write_output(results, tmp_path, "sweep"))
+    conclude(tmp_path / "report.html", write_output(results, tmp_path, "sweep"))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "mirror: none" not in page
     for text in (page, capsys.readouterr().out):

@@ -23,6 +23,9 @@ OTHER_TASKS = {
     "classical": jf.ClassicalTask,
     "detection": jf.DetectionTask,
     "comodulation": jf.ComodulationTask,
+    "graded": lambda: jf.ChannelTask(
+        jf.BurstTask(4, steps=100, p_emit=0.1), [jf.Normal(0.5), jf.Poisson(0.5, 1, 2, lag=2)]
+    ),
 }
 
 
@@ -80,8 +83,9 @@ def test_rnn_on_the_papers_tasks(name, seed, recipe, points):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_TASKS)
-def test_taught_rnn_on_other_tasks(name):
+@pytest.mark.parametrize("recipe", ["labels", "taught"])
+def test_rnn_on_other_tasks(name, recipe):
     task = OTHER_TASKS[name]()
-    gap, se = expected_gap(jf.train("rnn", task, recipe="taught"), task)
-    print(f"taught rnn {name}: {gap:.3f} +- {se:.3f}")
+    gap, se = expected_gap(jf.train("rnn", task, recipe=recipe), task)
+    print(f"{recipe} rnn {name}: {gap:.3f} +- {se:.3f}")
     assert gap <= 1
