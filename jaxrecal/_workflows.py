@@ -1,6 +1,6 @@
 """Whole analyses: run the fits as jobs, gather them and, given a folder, save and report them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder, read_folder
 from _multisensory.jobs import Outcome, job_seed, run_jobs
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._analyses.configure import configure, is_paper
+from jaxrecal._analyses.configure import Models, Setup
 from jaxrecal._analyses.describe import Description, describing, descriptive_models
 from jaxrecal._analyses.fits import Fits, fit_jobs, together
 from jaxrecal._analyses.recover import Recovery, simulate_groups
@@ -25,11 +25,10 @@ from jaxrecal._data.records import SIGN_CONVENTION, Data, Design
 from jaxrecal._fitting.fit import Settings, fitting
 from jaxrecal._fitting.result import Fit, load_fit
 from jaxrecal._likelihood import catalogue
-from jaxrecal._likelihood.evaluate import checked_seed
+from jaxrecal._likelihood.evaluate import checked_seed, planned
 from jaxrecal._likelihood.model import Model
 
 Folder = str | PathLike[str]
-Models = str | Model | Iterable[str | Model] | None
 _TABLES = {
     "compare": ("evidence", "parameters"),
     "describe": ("evidence", "parameters", "effects", "psychometric", "asymmetry"),
@@ -172,15 +171,6 @@ def _participants(
     return people, notes
 
 
-def _configured(
-    models: Models, options: dict[str, Any], default: Sequence[str] = ()
-) -> list[Model]:
-    """The models, with the options that concern priors taken out of `options`."""
-    default = default or (catalogue.PAPER_MODELS if is_paper(options) else catalogue.DEFAULT_MODELS)
-    keys = ("paper", "wide", "priors", "fixed", "options")
-    return configure(models, default, **{key: options.pop(key) for key in keys if key in options})
-
-
 def compare(
     study: Mapping[str, Data] | Data,
     models: Models = None,
@@ -189,6 +179,7 @@ def compare(
     seed: int = 0,
     paper: bool = False,
     cross_validate: bool = False,
+    trial_by_trial: bool = False,
     **options: Any,
 ) -> Comparison:
     """Fit models to every participant, and rank them.
@@ -203,16 +194,19 @@ def compare(
         paper: The published set-up: its six models by default, fixed people, the authors' priors,
             and nobody left out for guessing.
         cross_validate: Also predict each session from the others.
+        trial_by_trial: Add the models' trial-by-trial forms. Data with top-ups get them anyway,
+            and so, if no model is named, do data with no post-test.
         **options: Those of `fit` (`method`, `engine`, `runs`, `level` and the fitter's own).
             For priors: `wide=True`, `priors={name: four bounds}`, `fixed={name: value}`, or
             `options=` a TOML file. For the runner: `workers`, `scheduler` (a Dask client or
             address), `progress`, and `keep_workers=False` to free their memory at the end.
     """
-    options |= {"paper": paper, "cross_validate": cross_validate}
-    people, notes = _participants(study, is_paper(options))
+    options |= {"paper": paper, "cross_validate": cross_validate, "trial_by_trial": trial_by_trial}
+    setup = Setup.taken_from(options)
+    people, notes = _participants(study, setup.paper)
     if cross_validate and all(len({b.session for b in data.blocks}) < 2 for data in people):
         raise InputError("Cross-validation holds out sessions, so it needs two or more.")
-    chosen = _configured(models, options)
+    chosen = setup.models(models, people=people)
     return _run("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
@@ -237,9 +231,10 @@ def describe(
     """
     if options.get("cross_validate"):
         raise InputError("Descriptive models predict no new session. Cross-validate with compare.")
-    paper = is_paper(options | {"paper": paper})
-    people, notes = _participants(study, paper)
-    chosen = _configured(None, options, descriptive_models(people, paper, noise))
+    options["paper"] = paper
+    setup = Setup.taken_from(options)
+    people, notes = _participants(study, setup.paper)
+    chosen = setup.models(None, descriptive_models(people, setup.paper, noise))
     chosen = [model for model in chosen if model.descriptive]
     return _run("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
 
@@ -292,7 +287,7 @@ def recover_models(
         seed: As in `compare`.
         **options: As in `compare`.
     """
-    chosen = _configured(models, options)
+    chosen = Setup.taken_from(options).models(models, people=planned(design))
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
     return _run("recover models", [(people, chosen)], notes, out=out, seed=seed, **options)
 
@@ -308,7 +303,9 @@ def recover_parameters(
     **options: Any,
 ) -> Recovery:
     """As `recover_models`, but fit only the true model, by default `causal-specific`."""
-    chosen = _configured(models, options, ["causal-specific"])
+    chosen = Setup.taken_from(options).models(
+        models, ["causal-specific"], planned(design), rivals=False
+    )
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
     batches = [([data for data in people if data.group == model.name], [model]) for model in chosen]
     return _run("recover parameters", batches, notes, out=out, seed=seed, **options)

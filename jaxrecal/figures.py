@@ -8,6 +8,7 @@ from jaxrecal._report.curves import (
     sweep_curves,
 )
 from jaxrecal._report.raw import raw_proportions
+from jaxrecal._report.states import state_course
 from jaxrecal._report.summaries import (
     bayes_factors,
     block_measures,
@@ -29,5 +30,6 @@ __all__ = [
     "psychometric_functions",
     "raw_proportions",
     "residuals",
+    "state_course",
     "sweep_curves",
 ]

@@ -18,6 +18,7 @@ from jaxrecal._cli.shared import (
     models_option,
     out_folder,
     resolve_models,
+    trial_by_trial_option,
     warm_up,
 )
 
@@ -44,6 +45,7 @@ _DEMO = {
 @click.command()
 @out_folder
 @models_option
+@trial_by_trial_option
 @click.option("--cross-validate", is_flag=True, help="Also predict each session from the others.")
 @fitting_options
 @reading_options

@@ -103,6 +103,8 @@ _OPTIONS: tuple[tuple[str, str, Callable[..., Any] | None, str], ...] = (
      "The adapter where the file gives none: always in ms, positive for flash first."),
     ("exposure_trials", "N|SESSION=N,...", _per_session,
      "The exposure length where the file gives none.  [default: its exposure rows, or 250]"),
+    ("top_ups", "N", None,
+     "Repeats of the adapter before each post-test trial, where the file has no rows for them."),
     ("task", "TASK", None, "ternary, order or simultaneity, where the file gives none."),
     ("phase", "pre|post", None, "The phase of a file with no phase column."),
     ("name_pattern", "PATTERN", None, "What file names hold, as in 'sub-{participant}_{session}'."),

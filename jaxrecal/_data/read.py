@@ -44,6 +44,7 @@ def read_trials(
     adapter_unit: str | None = None,
     adapter_soa: float | Mapping[Code, float] | None = None,
     exposure_trials: int | Mapping[Code, int] | None = None,
+    top_ups: int | None = None,
     task: str | None = None,
     phase: str | None = None,
     name_pattern: str | None = None,
@@ -81,6 +82,8 @@ def read_trials(
             Always in ms with positive meaning flash first, whatever the file uses.
         exposure_trials: The exposure length where the file gives none, likewise. By default the
             exposure rows are counted, and without any, 250 is assumed.
+        top_ups: Repeats of the adapter before each post-test trial, where the file has no rows
+            for them.
         task: `ternary`, `order` or `simultaneity`, where the file gives none.
         phase: `pre` or `post`, for a file with no phase column. A file with no sign of an
             exposure needs none: its rows are pre-tests.
@@ -111,7 +114,7 @@ def read_trials(
         files = np.array([table.source for table in tables])[lost["source"]]
         extra = {"file": files, "row": lost["row"], "reason": "exposure with no post-test"}
         set_aside = pd.concat([set_aside, pd.DataFrame(extra)], ignore_index=True)
-    data = make_data(rows[rows["block"] >= 0], blocks, notes)
+    data = make_data(rows[rows["block"] >= 0], blocks, notes, int(settings.top_ups))
     trials = rows[rows["answer"] != NO_ANSWER].reset_index(drop=True)
     run_guards(trials, blocks, tables, settings)
     notes += _closing_notes(trials, list(data), tables, settings)

@@ -10,6 +10,7 @@ from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import PAPERS_MEASURE, Description
 from jaxrecal._analyses.fits import Fits
+from jaxrecal._analyses.rapid import WITH, WITHOUT, Rapid, mean_sizes, rapid, sizes
 from jaxrecal._analyses.recover import Recovery
 from jaxrecal._analyses.verdict import DECISIVE, Contest, Direction, Verdict, direction, verdict
 from jaxrecal._data.records import SIGN_CONVENTION
@@ -18,6 +19,12 @@ from jaxrecal._likelihood.catalogue import NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
 
 _MOST_CAVEATS = 3
+_SIZES = {
+    "after_one_trial_ms": "the PSS is {0.estimate:.0f} ms [{0.lower:.0f}, {0.upper:.0f}] later "
+    "after a flash-first trial than after a sound-first one",
+    "fast_share": "{0.estimate:.0%} [{0.lower:.0%}, {0.upper:.0%}] of the effect in the post-tests "
+    "is fast",
+}
 KINDS = {
     "estimate": "Evidences are importance-sampling estimates.",
     "elbo": "Evidences are VBMC's lower bounds (ELBO), not estimates.",
@@ -145,6 +152,27 @@ def _single_models(comparison: Comparison, contest: Contest) -> str:
     return text
 
 
+def _part(question: str, contest: Contest, part: str) -> str:
+    answer = {WITH: "Yes", WITHOUT: "No", "": "Undecided"}[contest.winner]
+    first, second = (f"the model {side} {part}" for side in (contest.first, contest.second))
+    return f"{question} {answer}: {_lead(contest._replace(first=first, second=second))}."
+
+
+def _trial_by_trial(comparison: Comparison, found: Rapid) -> Iterator[str]:
+    if found.fast:
+        yield _part("Is there rapid recalibration?", found.fast, "a fast state")
+    if found.fast and found.fast.winner == WITH:
+        if len(each := sizes(comparison, found.shown)):
+            means = mean_sizes(each, comparison.level).itertuples()
+            told = [_SIZES[row.measure].format(row) for row in means if row.measure in _SIZES]
+            yield f"In {found.shown}, {', and '.join(told)}."
+        if rule := found.rule:
+            answer = f"The {rule.winner} one" if rule.winner else "Undecided"
+            yield f"By which rule? {answer}: {_lead(rule)}."
+    if found.leak:
+        yield _part("Does the slow state learn from top-ups?", found.leak, "such learning")
+
+
 def _answers(comparison: Comparison) -> Iterator[str]:
     if not comparison.kept:
         yield "No participant has a valid fit of every model, so there is no ranking."
@@ -154,8 +182,11 @@ def _answers(comparison: Comparison) -> Iterator[str]:
         yield from _adaptation(found, found.adaptation)
     elif found.direction and found.direction.against:
         yield _against(found.direction)
+    yield from _trial_by_trial(comparison, parts := rapid(comparison))
     if found.taus:
         yield _taus(found.taus)
+    if parts.fast or parts.leak:
+        return
     if found.models:
         yield _single_models(comparison, found.models)
     elif not (found.adaptation or found.taus):
@@ -171,8 +202,9 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         return
     exposures = [block for fit in best for block in fit.data.blocks if block.exposure_trials]
     processes = [fit for fit in valid if fit.predictions.psychometric.empty]
-    if not exposures:
-        yield "No test follows an exposure, so the data say nothing about adaptation."
+    if not any(fit.data.exposed for fit in best):
+        if not rapid(comparison).shown:
+            yield "No test follows an exposure, so the data say nothing about adaptation."
     elif processes and len(comparison.models) > 1 and not verdict(comparison).adaptation:
         yield "No null here matches the other models, so the ranking cannot show that people adapt."
     if any("sd_day" not in {*map(name_of, fit.samples), *fit.fixed} for fit in processes):

@@ -14,7 +14,7 @@ from jaxrecal._analyses.describe import Description
 from jaxrecal._analyses.fits import Fits, without_blank_labels
 from jaxrecal._analyses.recover import Recovery
 from jaxrecal._report import curves as draw
-from jaxrecal._report import findings, summaries
+from jaxrecal._report import findings, states, summaries
 from jaxrecal._report import sections as parts
 
 
@@ -29,6 +29,7 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
         )
         sections += [
             *parts.ranking(comparison),
+            *states.sections(comparison),
             *parts.effects(comparison, observed, predicted, best),
             *parts.responses(comparison, best),
             *parts.cross_validation(comparison),
