@@ -18,6 +18,8 @@ from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.configure import Models, Setup
 from jaxrecal._analyses.describe import Description, describing, descriptive_models
 from jaxrecal._analyses.fits import Fits, fit_jobs, together
+from jaxrecal._analyses.history import FAMILY as HISTORY
+from jaxrecal._analyses.history import History, history_jobs
 from jaxrecal._analyses.recover import Recovery, simulate_groups
 from jaxrecal._analyses.screening import LeftOut, screen
 from jaxrecal._analyses.sweep import base_values, decoding_table, sweep_table
@@ -40,7 +42,8 @@ _HELD_OUT_TABLES = ("cross_validation", "held_out")
 
 
 def _tables(command: str, record: Mapping[str, Any]) -> tuple[str, ...]:
-    return _TABLES[command] + _HELD_OUT_TABLES * bool(record.get("cross_validate"))
+    held_out = _HELD_OUT_TABLES * bool(record.get("cross_validate"))
+    return _TABLES[command] + held_out + ("history",) * ("history" in record)
 
 
 @contextmanager
@@ -69,7 +72,7 @@ def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, An
         fits[participant, model] = fit or Fit(
             data=Data(participant, (), record["groups"][participant]),
             model=model,
-            family=record["families"][model],
+            family=record["families"].get(model, HISTORY),
             seed=job_seed(record["seed"], *outcome.name),
             status="failed",
             message=str(error),
@@ -78,7 +81,10 @@ def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, An
     if command.startswith("recover"):
         return Recovery(fits, record["truth"])
     screened = tuple(LeftOut(*row) for row in record.get("left_out", ()))
-    return (Description if command == "describe" else Comparison)(fits, screened=screened)
+    if command != "describe":
+        return Comparison(fits, screened=screened)
+    kernels = {key: fits.pop(key) for key, fit in list(fits.items()) if fit.family == HISTORY}
+    return Description(fits, screened=screened, kernels=History(kernels))
 
 
 def _write(folder: Path, command: str, result: Fits, record: Mapping[str, Any]) -> None:
@@ -116,6 +122,8 @@ def _run(
     jobs = [
         job for people, models in batches for job in fit_jobs(people, models, settings, seed, run)
     ]
+    if "history" in notes:
+        jobs += history_jobs(batches[0][0], notes["history"], notes.get("noise"), settings.level)
     families = {model.name: model.family for _, models in batches for model in models}
     record = {
         "models": list(families),
@@ -217,6 +225,7 @@ def describe(
     seed: int = 0,
     noise: str | None = None,
     paper: bool = False,
+    history: int | None = None,
     **options: Any,
 ) -> Description:
     """Measure each test block by itself: its PSS, JND and window, and from those the effects.
@@ -227,6 +236,7 @@ def describe(
         seed: As in `compare`.
         noise: `exponential` or `gaussian`; by default whichever fits each participant better.
         paper: Fit the paper's four descriptive models, in which blocks share one curve.
+        history: Also measure the effect of this many earlier stimuli, and of the last answer.
         **options: As in `compare`.
     """
     if options.get("cross_validate"):
@@ -236,6 +246,7 @@ def describe(
     people, notes = _participants(study, setup.paper)
     chosen = setup.models(None, descriptive_models(people, setup.paper, noise))
     chosen = [model for model in chosen if model.descriptive]
+    notes |= {} if history is None else {"history": history, "noise": noise}
     return _run("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 

@@ -7,6 +7,7 @@ from jaxrecal._report.curves import (
     psychometric_functions,
     sweep_curves,
 )
+from jaxrecal._report.history import history_kernel
 from jaxrecal._report.raw import raw_proportions
 from jaxrecal._report.states import state_course
 from jaxrecal._report.summaries import (
@@ -24,6 +25,7 @@ __all__ = [
     "confusion_matrix",
     "effect_curves",
     "exposure_course",
+    "history_kernel",
     "intervals",
     "parameter_recovery",
     "population_code",

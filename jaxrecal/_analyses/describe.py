@@ -1,7 +1,7 @@
 """Descriptive fits: what happened, with no model of why."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,9 @@ from _inference.calls import Steps
 from _multisensory.errors import InputError
 from jaxrecal._analyses.asymmetry import asymmetry
 from jaxrecal._analyses.compare import Comparison
+from jaxrecal._analyses.curves import group_mean
 from jaxrecal._analyses.fits import Fits, without_blank_labels
+from jaxrecal._analyses.history import History
 from jaxrecal._data.records import Data
 from jaxrecal._fitting.fit import Settings, fitting
 from jaxrecal._fitting.result import Fit
@@ -47,6 +49,24 @@ def describing(model: Model, data: Data, settings: Settings, seed: int) -> Steps
 @dataclass(frozen=True, eq=False, repr=False)
 class Description(Comparison):
     """The descriptive models' comparison, and what they measure."""
+
+    kernels: History = field(default_factory=lambda: History({}), kw_only=True)
+
+    @cached_property
+    def problems(self) -> pd.DataFrame:
+        """The fits whose status is not `ok`, with what to do about each."""
+        return Fits(self.fits | self.kernels.fits).problems
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The effects of earlier stimuli and of the last answer, in ms, if they were asked for."""
+        return self.kernels.table
+
+    @cached_property
+    def group_history(self) -> pd.DataFrame:
+        """Their means over participants."""
+        own = self.history[self.history["participant"].isin(self.kept)].dropna(subset="estimate")
+        return group_mean(own, ["phase", "term"], "estimate", self.level)
 
     @cached_property
     def measured(self) -> Fits:

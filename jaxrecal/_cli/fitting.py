@@ -70,6 +70,12 @@ def compare(
     type=click.Choice(["exponential", "gaussian"]),
     help="The curves' shape.  [default: whichever fits each participant better]",
 )
+@click.option(
+    "--history",
+    type=int,
+    metavar="N",
+    help="Also measure the effect of the last N stimuli, and of the last answer.",
+)
 @fitting_options
 @reading_options
 def describe(read: Callable[[], Study], out: Path, **options: Any) -> None:

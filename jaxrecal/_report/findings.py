@@ -17,6 +17,7 @@ from jaxrecal._data.records import SIGN_CONVENTION
 from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood.catalogue import NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
+from jaxrecal._report.history import history_finding
 
 _MOST_CAVEATS = 3
 _SIZES = {
@@ -300,6 +301,7 @@ def description_finding(description: Description) -> list[str]:
     elif len(effects):
         found.append("Effects need both a pre-test and a post-test, so only curves are described.")
     found.append(_curve_sizes(description))
+    found += history_finding(description.kernels, description.group_history)
     if PAPERS_MEASURE not in description.models:
         noise = description.psychometric.drop_duplicates("participant")["noise"].value_counts()
         used = " and ".join(f"{name} noise for {_count(count)}" for name, count in noise.items())

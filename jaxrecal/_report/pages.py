@@ -16,6 +16,7 @@ from jaxrecal._analyses.recover import Recovery
 from jaxrecal._report import curves as draw
 from jaxrecal._report import findings, states, summaries
 from jaxrecal._report import sections as parts
+from jaxrecal._report.history import history_sections
 
 
 def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str, Any]) -> None:
@@ -74,6 +75,7 @@ def write_description(folder: Path, description: Description, settings: Mapping[
             *parts.effects(measured, observed, pd.DataFrame(), model),
             *parts.responses(measured, model),
             *parts.measures(measured, description.psychometric),
+            *history_sections(description.kernels, description.group_history),
         ]
         sections += parts.optional(
             "Asymmetry",
