@@ -62,7 +62,6 @@ class Panel:
         stretch: Each trial's, numbered from 0.
         prior_mean: Of the weights, which have independent normal priors.
         offset_sd: The prior sds of the offsets, which belong to the leading predictors.
-        scale: The predictor that is the log of the curves' width.
     """
 
     chances: Chances
@@ -73,7 +72,6 @@ class Panel:
     prior_mean: Float[np.ndarray, " weight"]
     prior_sd: Float[np.ndarray, " weight"]
     offset_sd: Float[np.ndarray, " offset"]
-    scale: int
 
     @cached_property
     def _members(self) -> csr_array:
@@ -162,8 +160,7 @@ class _Expansion:
             sum over choices of (p' / p) * trace(V[t, t] p'') / 2      the curves' bend
             W * sum over recent s < t of V[t, s] score[s]              feedback from choices
 
-        The first (Firth's) is applied to the scale alone: in the other predictors it adds more
-        noise than it removes bias. The second need not know how a staircase chose its stimuli.
+        The first is Firth's. The second need not know how a staircase chose its stimuli.
         """
         panel, own, stretch = self.panel, self.own, self.panel.stretch
         design, within = panel.design.copy(), self.within[stretch]
@@ -186,9 +183,7 @@ class _Expansion:
         hidden = (panel.summed(pairs) / np.bincount(stretch) ** 2)[stretch]
         pull = np.matvec(spread, shared)
         pull[:, own] += np.matvec(within, local) / (1 - hidden[:, None])
-        slopes = np.matvec(self.information, pull)
-        slopes[:, panel.scale] += np.vecdot(bend, self.scores[..., panel.scale])
-        return panel.gradient(slopes)
+        return panel.gradient(np.vecmat(bend, self.scores) + np.matvec(self.information, pull))
 
 
 def _expanded(panel: Panel, point: np.ndarray) -> Steps[_Expansion]:

@@ -90,7 +90,6 @@ def _panel(trials: Lagged, noise: Noise) -> Panel:
         mean,
         sd,
         np.array([prior[2] for prior in _PRIORS.values() if len(prior) > 2], float),
-        list(_PRIORS).index("log_noise"),
     )
 
 

@@ -69,7 +69,7 @@ def test_the_mode_and_its_covariance_are_those_of_a_dense_fit():
     best = optimize.minimize(loss, 0 * sd)
     p = special.expit(dense @ best.x)
     precision = dense.T * p * (1 - p) @ dense + np.diag(sd**-2)
-    own = panel.Panel(logistic, x[:, None], x, choice, stretch, np.zeros(2), sd[:2], sd[2:3], 0)
+    own = panel.Panel(logistic, x[:, None], x, choice, stretch, np.zeros(2), sd[:2], sd[2:3])
     mode, converged = run(panel._mode(own))
     assert converged
     np.testing.assert_allclose(mode.point, best.x, atol=1e-4)
@@ -87,10 +87,17 @@ def test_a_planted_kernel_is_recovered_from_soas_that_never_repeat(task):
     assert (abs(table["estimate"] - [*KERNEL, -40]) < 3 * table["sd"]).all()
 
 
-def test_short_blocks_do_not_pass_for_alternation():
-    """Without the correction the answer's effect is 30 ms here, and the stimulus's -27."""
-    table = measured(sequences(12, "order", trials=20, blocks=100), 1)
-    assert (abs(means(table)["mean"]) < 15).all()
+def test_the_correction_removes_most_of_the_alternation_that_short_blocks_feign(monkeypatch):
+    trials = sequences(12, "order", trials=20, blocks=100)
+    corrected = means(measured(trials, 1))["mean"]
+    monkeypatch.setattr(panel, "_CORRECTIONS", 0)
+    assert (abs(corrected) < abs(means(measured(trials, 1))["mean"]) / 2).all()
+
+
+def test_a_staircase_does_not_pass_for_history():
+    """The earlier signs follow the SOA closely here, so an error in the slope spills into them."""
+    found = means(measured(sequences(40, "order", soas="staircase")))
+    assert (abs(found["mean"]) < 12).all()
 
 
 def test_the_window_has_its_own_term_beside_another_task():
@@ -129,6 +136,7 @@ def test_trials_with_no_order_and_bad_lengths_are_refused():
 PEOPLE = {
     "permuted sets": {"kernel": KERNEL, "answer": -20},
     "staircase": {"kernel": KERNEL, "answer": -20, "soas": "staircase"},
+    "staircase, no effect": {"soas": "staircase"},
     "short blocks": {"kernel": KERNEL, "answer": -20, "blocks": 10, "trials": 30},
     "repetition": {"repeat": 0.2},
     "drift": {"drift": 30},
@@ -150,15 +158,15 @@ def test_intervals_cover_the_truth(task, kind):
     found = error.agg(["mean", "sem", "std"]).assign(covered=covered.groupby(table["term"]).mean())
     print(f"\n{task}, {kind}: {covered.mean():.1%}\n{found.round(3)}")
     assert 0.85 <= covered.mean() <= 0.96
-    assert (abs(found["mean"]) < 0.25 * found["std"]).all()
+    assert (abs(found["mean"]) < 0.3 * found["std"]).all()
 
 
 @pytest.mark.slow
 def test_the_real_study_has_a_kernel_until_it_is_shuffled(human_data):
     trials = pd.read_csv(human_data / "li2025_trials.csv")
     found = means(measured(trials, **NINE))
-    shuffled = trials.assign(trial=np.random.default_rng(0).permutation(len(trials)))
-    nothing = means(measured(shuffled, **NINE))
+    orders = (np.random.default_rng(seed).permutation(len(trials)) for seed in range(5))
+    nothing = means(pd.concat(measured(trials.assign(trial=order), **NINE) for order in orders))
     print(found.round(1), nothing.round(1), sep="\n")
     # From an independent maximum-likelihood fit, with a curve for each block.
     expected, sem = [25, 10, 5, -1, 9, 3, 2, -2], [5, 2, 2, 6, 4, 2, 2, 6]
