@@ -1,6 +1,6 @@
-"""Regression on a sequence of choices, in which each stretch of trials has offsets of its own.
+"""Regression on a sequence of choices, in which each segment of trials has offsets of its own.
 
-The mode of such a model is biased by about one part in the stretch's length, however many stretches
+The mode of such a model is biased by about one part in the segment's length, however many segments
 there are: their curves come out too steep, and a regressor that depends on earlier choices is
 mistaken for part of their offsets. Both biases are estimated from the trials, and removed.
 """
@@ -55,11 +55,11 @@ class Weights(NamedTuple):
 class Panel:
     """Trials in the order run. A trial's predictors are `design @ weights`, plus offsets.
 
-    A point is the weights and then each stretch's offsets, in units in which 1 is a long step.
+    A point is the weights and then each segment's offsets, in units in which 1 is a long step.
 
     Attributes:
         chances: From a trial's predictors and `known` to each choice's chance. Hashable, pure JAX.
-        stretch: Each trial's, numbered from 0.
+        segment: Each trial's, numbered from 0.
         prior_mean: Of the weights, which have independent normal priors.
         offset_sd: The prior sds of the offsets, which belong to the leading predictors.
     """
@@ -68,15 +68,15 @@ class Panel:
     design: Float[np.ndarray, "trial predictor weight"]
     known: Float[np.ndarray, "trial known"]
     choice: Int[np.ndarray, " trial"]
-    stretch: Int[np.ndarray, " trial"]
+    segment: Int[np.ndarray, " trial"]
     prior_mean: Float[np.ndarray, " weight"]
     prior_sd: Float[np.ndarray, " weight"]
     offset_sd: Float[np.ndarray, " offset"]
 
     @cached_property
     def _members(self) -> csr_array:
-        trials = np.arange(len(self.stretch))
-        return csr_array((np.ones(len(trials)), (self.stretch, trials)))
+        trials = np.arange(len(self.segment))
+        return csr_array((np.ones(len(trials)), (self.segment, trials)))
 
     @cached_property
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
@@ -88,10 +88,10 @@ class Panel:
         return len(self.choice)
 
     def summed(self, values: np.ndarray) -> np.ndarray:
-        """Over the trials of each stretch."""
+        """Over the trials of each segment."""
         return (self._members @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
-    def split(self, point: np.ndarray) -> tuple[np.ndarray, Float[np.ndarray, "stretch offset"]]:
+    def split(self, point: np.ndarray) -> tuple[np.ndarray, Float[np.ndarray, "segment offset"]]:
         """The weights, and the offsets."""
         size = len(self.prior_mean)
         return point[:size], point[size:].reshape(-1, len(self.offset_sd))
@@ -105,7 +105,7 @@ class Panel:
         """A kernel at each trial, with the trials first."""
         weights, offsets = self.split(point)
         predictors = np.tensordot(self.design, weights, 1)
-        predictors[:, : len(self.offset_sd)] += offsets[self.stretch]
+        predictors[:, : len(self.offset_sd)] += offsets[self.segment]
 
         def arguments(index: np.ndarray) -> tuple[np.ndarray, ...]:
             return predictors[index].T, self.known[index].T
@@ -117,7 +117,7 @@ class Panel:
 class _Expansion:
     """The log posterior at a point, with its gradient and the expected information.
 
-    Offsets of different stretches meet only through the weights, so each stretch is eliminated by
+    Offsets of different segments meet only through the weights, so each segment is eliminated by
     itself, and the work is linear in the trials.
     """
 
@@ -162,9 +162,9 @@ class _Expansion:
 
         The first is Firth's. The second need not know how a staircase chose its stimuli.
         """
-        panel, own, stretch = self.panel, self.own, self.panel.stretch
-        design, within = panel.design.copy(), self.within[stretch]
-        design[:, own] -= self.follow[stretch]
+        panel, own, segment = self.panel, self.own, self.panel.segment
+        design, within = panel.design.copy(), self.within[segment]
+        design[:, own] -= self.follow[segment]
         spread = design @ self.covariance
         variance = spread @ design.mT
         variance[:, own, own] += within
@@ -175,12 +175,12 @@ class _Expansion:
         shared, local = np.zeros_like(score), np.zeros_like(self.score[:, own])
         pairs = np.zeros(len(panel))
         for lag in range(1, _MEMORY + 1):
-            same = stretch[lag:] == stretch[:-lag]
+            same = segment[lag:] == segment[:-lag]
             shared[lag:] += score[:-lag]
             local[lag:] += self.score[:-lag, own] * same[:, None]
             pairs[lag:] += same
-        # A stretch's fitted scores sum to zero, which hides this share of their covariance.
-        hidden = (panel.summed(pairs) / np.bincount(stretch) ** 2)[stretch]
+        # A segment's fitted scores sum to zero, which hides this share of their covariance.
+        hidden = (panel.summed(pairs) / np.bincount(segment) ** 2)[segment]
         pull = np.matvec(spread, shared)
         pull[:, own] += np.matvec(within, local) / (1 - hidden[:, None])
         return panel.gradient(np.vecmat(bend, self.scores) + np.matvec(self.information, pull))

@@ -15,10 +15,12 @@ from _multisensory.jobs import Job
 from jaxrecal._analyses.fits import Fits, Work
 from jaxrecal._data.lags import lagged
 from jaxrecal._data.records import Data, checked_numbers
+from jaxrecal._data.runs import stretches
 from jaxrecal._fitting.history import fit_kernel
 from jaxrecal._fitting.result import Fit
 
 FAMILY = "history"
+_NAME = "The analysis of history"
 MAX_LAGS = 20
 ANSWER, WINDOW = "answer[1]", "window[1]"
 PHASES = ("pre", "post")
@@ -26,7 +28,7 @@ COLUMNS = ["participant", "phase", "term", "estimate", "lower", "upper", "sd"]
 
 
 def _fitting(name: str, data: Data, lags: int, noise: str | None, level: float) -> Steps[Fit]:
-    kernel = yield from fit_kernel(lagged(data.blocks, lags), noise)
+    kernel = yield from fit_kernel(lagged(stretches(data, _NAME), lags), noise)
     reach = ndtri((1 + level) / 2) * kernel.sd
     table = pd.DataFrame(
         {"parameter": [*(f"stimulus[{lag}]" for lag in range(1, lags + 1)), ANSWER, WINDOW]}
@@ -59,15 +61,9 @@ def history_jobs(people: Sequence[Data], lags: int, noise: str | None, level: fl
     lags = int(checked_numbers("history", lags, 1, MAX_LAGS, whole=True)[0])
     jobs = []
     for data in people:
-        if lost := [block for block in data.blocks if block.sequence is None]:
-            raise InputError(
-                f"The history needs the trials in the order run, but block {lost[0].label} of "
-                f"participant {data.participant} is counts, or rows sorted by SOA. Give a row for "
-                "each trial, in that order or with a `trial` column."
-            )
         for phase in PHASES:
             own = replace(data, blocks=tuple(b for b in data.blocks if b.phase == phase))
-            if own.blocks:
+            if stretches(own, _NAME):  # This refuses trials in no known order.
                 name = f"{FAMILY}-{phase}"
                 settings = {"history": str(lags), "noise": str(noise), "level": str(level)}
                 work = Work(partial(_fitting, name, own, lags, noise, level))

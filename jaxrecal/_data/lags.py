@@ -1,13 +1,13 @@
 """Each answered test trial, with the test trials that came just before it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxrecal._data.records import TASKS, Block
+from jaxrecal._data.records import TASKS
+from jaxrecal._data.runs import Stretch
 from jaxrecal._data.sequence import NO_ANSWER, TEST
 
 # For each task and count column, and last for a missed trial: the side that an answer names, and
@@ -35,37 +35,23 @@ class Lagged(NamedTuple):
     together: Float[np.ndarray, " trial"]
 
 
-def _runs(blocks: Sequence[Block]) -> Iterator[tuple[np.ndarray, ...]]:
-    """The block, task, SOA and answer of each unbroken run of test trials.
-
-    Blocks of one session run together if their trials were interleaved.
-    """
-
-    def timeline(index: int) -> tuple[str, str]:
-        return blocks[index].session, blocks[index].phase
-
-    for _, members in groupby(sorted(range(len(blocks)), key=timeline), timeline):
-        parts = []
-        for index in members:
-            trials = blocks[index].sequence
-            assert trials is not None
-            columns = (trials.position, np.full(len(trials), index), trials.task, trials.soa)
-            parts.append([x[trials.kind == TEST] for x in (*columns, trials.answer)])
-        position, *rest = map(np.concatenate, zip(*parts, strict=True))
-        last = np.concatenate([np.full(len(own[0]), own[0].max()) for own in parts])
-        order = np.argsort(position, kind="stable")
-        ends = np.flatnonzero(np.maximum.accumulate(last[order]) == position[order])[:-1] + 1
-        yield from zip(*(np.split(x[order], ends) for x in rest), strict=True)
+def _runs(stretches: Sequence[Stretch]) -> Iterator[tuple[np.ndarray, ...]]:
+    """The block, task, SOA and answer of each unbroken run of test trials."""
+    for own in stretches:
+        tests = own.kind == TEST
+        ends = np.flatnonzero(own.ends[tests]) + 1
+        columns = (own.block, own.task, own.soa, own.answer)
+        yield from zip(*(np.split(x[tests], ends) for x in columns), strict=True)
 
 
 def _back(values: np.ndarray, lag: int) -> np.ndarray:
     return np.r_[np.zeros(lag), values][: len(values)]
 
 
-def lagged(blocks: Sequence[Block], lags: int) -> Lagged:
-    """The trials of blocks whose order is known. Exposure trials and top-ups are not counted."""
+def lagged(stretches: Sequence[Stretch], lags: int) -> Lagged:
+    """The answered trials. Exposure trials and top-ups are not counted."""
     runs = []
-    for block, task, soa, answer in _runs(blocks):
+    for block, task, soa, answer in _runs(stretches):
         sign = np.sign(np.nan_to_num(soa))
         stimuli = np.stack([_back(sign, lag) for lag in range(1, lags + 1)], axis=1)
         side, together = (_back(code[task, answer], 1) for code in (_SIDE, _TOGETHER))

@@ -3,7 +3,7 @@
     PSS    = its own + sum over k of stimulus[k] * sign(soa[t - k]) / 2 + answer * side[t - 1] / 2
     window = its own + window * together[t - 1] / 2
 
-Each stretch of a block has its own PSS, window and noise. Times are in units of 100 ms here.
+Each segment of a block has its own PSS, window and noise. Times are in units of 100 ms here.
 """
 
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ from jaxrecal._observer.responses import Bounded, as_columns
 NOISES = {"exponential": EXPONENTIAL, "gaussian": GAUSSIAN}
 _UNIT_MS = 100.0
 # A PSS that drifts makes answers alike, and then passes for an effect of the last trial.
-_STRETCH = 50
-# The normal prior of each predictor: its mean, its sd, and the sd of a stretch about the person.
+_SEGMENT = 50
+# The normal prior of each predictor: its mean, its sd, and the sd of a segment about the person.
 _PRIORS = {
     "pss": (0, 3, 2),
     "criterion": (1.2, 3, 1),
@@ -65,11 +65,11 @@ class Kernel(NamedTuple):
     converged: bool
 
 
-def _stretches(curve: np.ndarray) -> np.ndarray:
-    """Each curve's trials, cut into equal parts of about `_STRETCH`."""
+def _segments(curve: np.ndarray) -> np.ndarray:
+    """Each curve's trials, cut into equal parts of about `_SEGMENT`."""
     trials = pd.Series(curve).groupby(curve)
     size = trials.transform("size").to_numpy()
-    part = trials.cumcount().to_numpy() * np.maximum(np.round(size / _STRETCH), 1) // size
+    part = trials.cumcount().to_numpy() * np.maximum(np.round(size / _SEGMENT), 1) // size
     return np.unique(curve * len(curve) + part, return_inverse=True)[1]
 
 
@@ -86,7 +86,7 @@ def _panel(trials: Lagged, noise: Noise) -> Panel:
         design,
         np.c_[trials.soa / _UNIT_MS, trials.task],
         trials.answer.astype(int),
-        _stretches(trials.curve),
+        _segments(trials.curve),
         mean,
         sd,
         np.array([prior[2] for prior in _PRIORS.values() if len(prior) > 2], float),

@@ -11,6 +11,7 @@ from _inference import panel
 from _inference.calls import run
 from jaxrecal._analyses.history import History, history_jobs
 from jaxrecal._data.lags import lagged
+from jaxrecal._data.runs import stretches
 from tests.recal.sequences import sequences
 
 KERNEL = (30, 12, 5)
@@ -36,13 +37,14 @@ def test_history_follows_interleaved_conditions_and_stops_at_breaks():
         ("1", "pre", "a", 100, ""),
         ("1", "pre", "b", 0, "simultaneous"),
         ("1", "pre", "a", -200, "auditory_first"),
-        ("1", "pre", "c", 200, "visual_first"),
-        ("1", "pre", "c", -100, "simultaneous"),
+        ("2", "pre", "c", 200, "visual_first"),
+        ("2", "pre", "c", -100, "simultaneous"),
         ("2", "pre", "a", 50, "visual_first"),
         ("2", "pre", "a", -50, "auditory_first"),
     ]
     table = pd.DataFrame(rows, columns=["session", "phase", "condition", "soa_ms", "response"])
-    found = lagged(jr.read_trials(table.assign(participant="1", trial=range(9)))["1"].blocks, 2)
+    data = jr.read_trials(table.assign(participant="1", trial=range(9)))["1"]
+    found = lagged(stretches(data, ""), 2)
     assert found.soa.tolist() == [300, -300, 0, -200, 200, -100, 50, -50]
     assert found.stimuli.T.tolist() == [[0, 1, 1, 0, 0, 1, 0, 1], [0, 0, -1, 1, 0, 0, 0, 0]]
     assert found.side.tolist() == [0, 1, 0, 0, 0, 1, 0, 1]
@@ -55,13 +57,13 @@ def logistic(predictors, _):
 
 def test_the_mode_and_its_covariance_are_those_of_a_dense_fit():
     rng = np.random.default_rng(0)
-    x, stretch, choice = (
+    x, segment, choice = (
         rng.normal(size=(90, 2)),
         rng.integers(5, size=90),
         rng.integers(2, size=90),
     )
     sd = np.array([2, 3, *[0.7] * 5])
-    dense = np.c_[x, np.eye(5)[stretch]]
+    dense = np.c_[x, np.eye(5)[segment]]
 
     def loss(w):
         return np.logaddexp(0, dense @ w * (1 - 2 * choice)).sum() + np.sum((w / sd) ** 2) / 2
@@ -69,7 +71,7 @@ def test_the_mode_and_its_covariance_are_those_of_a_dense_fit():
     best = optimize.minimize(loss, 0 * sd)
     p = special.expit(dense @ best.x)
     precision = dense.T * p * (1 - p) @ dense + np.diag(sd**-2)
-    own = panel.Panel(logistic, x[:, None], x, choice, stretch, np.zeros(2), sd[:2], sd[2:3])
+    own = panel.Panel(logistic, x[:, None], x, choice, segment, np.zeros(2), sd[:2], sd[2:3])
     mode, converged = run(panel._mode(own))
     assert converged
     np.testing.assert_allclose(mode.point, best.x, atol=1e-4)
@@ -125,7 +127,7 @@ def test_trials_with_no_order_and_bad_lengths_are_refused():
     table = sequences(1)
     unnumbered = table.drop(columns="trial")
     for lost in (unnumbered.sort_values("soa_ms"), unnumbered.value_counts().reset_index()):
-        with pytest.raises(jr.InputError, match="counts, or rows sorted by SOA"):
+        with pytest.raises(jr.InputError, match="counts, or are sorted by SOA"):
             measured(lost)
     for lags in (0, 2.5, 21, [1, 2]):
         with pytest.raises(jr.InputError, match="history"):
