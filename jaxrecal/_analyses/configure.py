@@ -119,11 +119,6 @@ class Setup:
         return found
 
 
-def is_paper(options: Mapping[str, Any]) -> bool:
-    """Whether an analysis's keywords, or the file that they name, ask for the published set-up."""
-    return Setup.taken_from(dict(options)).paper
-
-
 def configure(models: Models, default: Sequence[str], **options: Any) -> list[Model]:
     """`Setup.models` for these options, where no data bear on the choice."""
     return Setup.taken_from(options).models(models, default, rivals=False)

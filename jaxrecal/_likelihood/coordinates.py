@@ -4,11 +4,13 @@
 the decision bounds. Where a bound lies on the flat part of the percept, the posterior is a thin
 curved ridge in the parameters, which samplers miss without noticing. In these coordinates it is a
 plain blob. `learning_rate` becomes its logit plus `log(p_common)`, which straightens the trade
-between those two.
+between those two. In a trial-by-trial model each state's rate has the log size of its updates added
+instead, since the trials measure that product well and its factors hardly at all.
 """
 
 from dataclasses import dataclass
 from functools import partial
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -18,24 +20,33 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from _inference.prior import Prior, from_unbounded, log_jacobian, to_unbounded
+from jaxrecal._likelihood.course import for_fast
 from jaxrecal._likelihood.kernels import Assigned, Likelihood, Packed, assign
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import Draws
+from jaxrecal._observer.noise import Values
 from jaxrecal._observer.observer import Observer
 from jaxrecal._observer.percept import causal_percept
 from jaxrecal._observer.responses import rising_root
 
 _UNIT = 100.0  # ms per unit of a bound coordinate
+_TYPICAL = 280 * np.array([NormalDist().inv_cdf((i + 0.5) / 48) for i in range(48)])  # ms
 
 
 class _Places(NamedTuple):
-    """The positions of the first test's bias and criterion, and the first exposure's rate or -1."""
+    """The positions of the first test's bias and criterion, and of the slow and fast rate or -1."""
 
-    positions: Int[Array, " 3"]
-    rate: Float[Array, " 4"]
-    """The bounds of that rate's prior."""
+    positions: Int[Array, " 4"]
+    rates: Float[Array, "2 4"]
+    """The bounds of those rates' priors."""
     horizon: Float[Array, ""]
     """A decision bound beyond this is as good as infinite for these data."""
+
+
+def _size(p: Values) -> Array:
+    """The root mean square of the update over typical measurements, in units of a large one."""
+    m = _TYPICAL.astype(p["tau_a"].dtype)[:, None]
+    return jnp.sqrt(jnp.mean((causal_percept(m, p) - m) ** 2, axis=0, keepdims=True) + 1) / _UNIT
 
 
 @partial(jax.jit, static_argnums=0)
@@ -56,10 +67,15 @@ def place(
     ends, slopes = jax.jvp(percept, (middle + sides,), (jnp.ones_like(sides),))
     stretch = jnp.log(_UNIT * half[0] * 2 / jnp.sum(1 / jnp.maximum(slopes, 1e-7), axis=0))
     replaced = [_UNIT * p["bias"] + middle, (ends[1:] - ends[:1]) / 2]
+    rates = []
     if len(packed.exposures.set):
-        z = exposure["learning_rate"][0] - jnp.log(jnp.maximum(exposure["p_common"][0], 0.01))
-        replaced.append(from_unbounded(places.rate, z)[None])
-        stretch += jnp.where(places.positions[2] < 0, 0, log_jacobian(places.rate, z))
+        first = {name: value[:1] for name, value in exposure.items()}
+        slow = _size(first) if observer.history else jnp.maximum(first["p_common"], 0.01)
+        rates.append(first["learning_rate"] - jnp.log(slow))
+        rates += [p["fast_rate"] - jnp.log(_size(for_fast(first)))] if "fast_rate" in p else []
+    for i, z in enumerate(rates):
+        replaced.append(from_unbounded(places.rates[i], z))
+        stretch += jnp.where(places.positions[2 + i] < 0, 0, log_jacobian(places.rates[i], z[0]))
     free, position = rows.T, np.arange(rows.shape[1])[:, None]
     for i, value in enumerate(replaced):
         free = jnp.where(position == places.positions[i], value, free)
@@ -97,6 +113,7 @@ class BoundCoordinates:
         if min(positions) < 0:
             return None
         positions.append(position(wiring.in_exposures, "learning_rate"))
+        positions.append(position(wiring.in_tests, "fast_rate"))
         bias, *taus = (
             max(map(abs, p.bounds)) if p.fixed is None else abs(p.fixed)
             for p in (model.parameter(model.sources[k]) for k in ("bias", "tau_a", "tau_v"))
@@ -108,7 +125,7 @@ class BoundCoordinates:
         horizon = farthest + 2 * bias + 15 * max(taus)
         arrays: Any = (
             np.array(positions, np.int32),
-            prior.bounds[positions[2]].astype(np.float32),
+            prior.bounds[positions[2:]].astype(np.float32),
             np.array(horizon, np.float32),
         )
         return cls([i for i in positions if i >= 0], _Places(*arrays))
@@ -117,5 +134,6 @@ class BoundCoordinates:
         """Coordinates of points that are roughly these."""
         bias, criterion, *rate = x[:, self.replaces].T
         half = criterion * rng.uniform(1, 2, len(x))
-        rates = [to_unbounded(self.arrays.rate, value) + np.log(0.5) for value in rate]
+        bounds = np.asarray(self.arrays.rates)[np.asarray(self.arrays.positions[2:]) >= 0]
+        rates = [to_unbounded(*pair) + np.log(0.5) for pair in zip(bounds, rate, strict=True)]
         return np.column_stack([bias / _UNIT, np.log(half / _UNIT), *rates])
