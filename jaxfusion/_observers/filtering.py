@@ -6,7 +6,7 @@ for each belief, from the channels that have shown them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._symbols import IMPOSSIBLE, Signals, log_chance
 from .._tasks.channels import Channel
+from .forward import FUSED_STATES
 
 _Belief = Float[Array, "class state trial"]
 
@@ -125,4 +126,9 @@ def _centred(belief: _Belief) -> _Belief:
 
 
 def _moved(belief: _Belief, transition: Float[Array, "class state state"]) -> _Belief:
-    return logsumexp(belief[:, :, None] + transition[..., None].astype(jnp.float32), axis=1)
+    transition = transition.astype(jnp.float32)
+    if transition.shape[1] > FUSED_STATES:
+        return logsumexp(belief[:, :, None] + transition[..., None], axis=1)
+    terms = [belief[:, s, None] + transition[:, s, :, None] for s in range(transition.shape[1])]
+    top = jax.lax.stop_gradient(reduce(jnp.maximum, terms))
+    return top + jnp.log(sum(jnp.exp(term - top) for term in terms))

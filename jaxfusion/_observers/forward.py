@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 # Up to this many states a sum of products, which XLA fuses, beats a matrix product.
-_FUSED_STATES = 16
+FUSED_STATES = 16
 # A leap holds a trial's states and their total in one short vector. With few states, single steps,
 # whose vectors run over the trials, are faster.
 _LANES = 16
@@ -31,7 +31,7 @@ def step(
 ) -> Forward:
     """The forward variable one step later."""
     alpha, states = past.alpha, range(transition.shape[1])
-    if len(states) <= _FUSED_STATES:
+    if len(states) <= FUSED_STATES:
         total = sum(alpha[:, s] for s in states)
         ahead = sum(transition[:, s, :, None] * alpha[:, s, None] for s in states)
     else:

@@ -12,7 +12,9 @@ from .._checks import MAX_STEPS, scalar, whole
 from .._symbols import is_symbol, log_chance
 from .burst import burst_symbols
 
-MAX_RATE = 10_000
+MAX_RATE = 5_000
+_COUNTS = 1024
+"""The counts about its rate that a channel can draw: seven standard deviations at the least."""
 MAX_MEAN = 1e6
 
 
@@ -94,8 +96,17 @@ class Poisson(Channel):
             setattr(self, name, scalar(name, getattr(self, name), low=0, high=MAX_RATE))
 
     def draw(self, key: PRNGKeyArray, drive: Int[Array, " step"]) -> Float[Array, " step"]:
-        rate = jax.lax.stop_gradient(self._rates()[drive + 1])
-        return jnp.where(jnp.isnan(rate), jnp.nan, jax.random.poisson(key, jnp.nan_to_num(rate)))
+        # There are only three rates, so inverting their tables is far faster than `random.poisson`.
+        rate = jax.lax.stop_gradient(self._rates())[:, None]
+        counts = jnp.maximum(rate.round() - _COUNTS // 2, 0) + jnp.arange(_COUNTS)[None]
+        ratios = log_chance(rate / counts[:, 1:])
+        chance = jax.nn.softmax(jnp.pad(ratios, ((0, 0), (1, 0))).cumsum(axis=1))
+        at_least = jax.lax.cumsum(chance, axis=1, reverse=True).ravel()
+        level = jax.random.uniform(key, drive.shape, jnp.float32, minval=2.0**-24)
+        found = _COUNTS * (drive.astype(jnp.int32) + 1)
+        for bit in reversed(range(_COUNTS.bit_length() - 1)):
+            found += 2**bit * (at_least.at[found + 2**bit].get(mode="promise_in_bounds") > level)
+        return counts.ravel()[found]
 
     def log_likelihood(self, signal: Float[Array, " trial"]) -> Float[Array, "3 trial"]:
         rate = self._rates()[:, None]

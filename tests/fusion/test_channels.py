@@ -79,9 +79,9 @@ def test_ideal_equals_enumeration_with_lags_gaps_and_any_lengths(task):
 
 
 def test_ideal_keeps_its_digits_where_likelihoods_underflow():
-    task = jf.ChannelTask(BURSTS, [jf.Normal(1, 0.05), jf.Poisson(2000, 5000, 8000)])
+    task = jf.ChannelTask(BURSTS, [jf.Normal(1, 0.05), jf.Poisson(1000, 3000, 5000)])
     signals = np.array(task.sample(KEY, 4).signals)
-    signals[0] = [0.001, 5000]  # Plain silence, which redrawing all but rules out.
+    signals[0] = [0.001, 3000]  # Plain silence, which redrawing all but rules out.
     shown = np.zeros((5, 2), bool)
     expected = np.array(
         [enumerated_logits(task.chain, task.shown_by, s, shown, 5) for s in signals]
@@ -137,6 +137,18 @@ def test_sampled_channels_follow_their_distributions_and_ideal_is_calibrated():
     error = ((direction == 1) - right) * (right - 0.5)
     assert abs(error.mean()) < 4 * stats.sem(error)
     np.testing.assert_array_equal(MIXED.sampler.draw(KEY, np.array([7])).signals[0], signals[7])
+
+
+@pytest.mark.parametrize("rate", [0.05, 40, 700, 5000])
+def test_poisson_counts_follow_their_distribution_at_any_rate(rate):
+    drive = jnp.repeat(jnp.array([0, 1], jnp.int8), 100_000)
+    none, counts = np.asarray(jax.jit(jf.Poisson.draw)(jf.Poisson(1, 0, rate), KEY, drive)).reshape(
+        2, -1
+    )
+    assert not none.any()
+    values, times = np.unique(counts, return_counts=True)
+    assert np.abs(times.cumsum() / 1e5 - stats.poisson.cdf(values, rate)).max() < 0.006
+    assert stats.poisson.pmf(values, rate).min() > 1e-10
 
 
 def test_hidden_states_of_trials_of_any_length_follow_the_redrawn_chain():
@@ -199,6 +211,7 @@ def test_grad_and_vmap_over_a_tasks_settings(make, at):
     assert not np.allclose(drawn[0], signals)
 
 
+@pytest.mark.slow
 def test_graded_ideal_observers_are_saved_and_swept(tmp_path):
     tasks = {
         str(sd): jf.ChannelTask(jf.ClassicalTask(steps=4), [jf.Normal(1, sd)]) for sd in (2, 4)
