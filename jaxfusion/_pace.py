@@ -1,6 +1,7 @@
 """A line now and then from work that takes minutes."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -19,8 +20,8 @@ def pace(units: str, *, total: int, start: int = 0) -> Callable[[int], None]:
         nonlocal last
         now = time.monotonic()
         if start < done < total and now - last >= QUIET_SECONDS:
-            left = (now - began) * (total - done) / (done - start) / 60
-            _LOG.warning(f"{done:,} of {total:,} {units} done; about {left:,.0f} min left")
+            left = math.ceil((now - began) * (total - done) / (done - start) / 60)
+            _LOG.warning(f"{done:,} of {total:,} {units} done; about {left:,} min left")
             last = now
 
     return report

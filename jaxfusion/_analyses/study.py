@@ -98,7 +98,7 @@ class Study:
             "trials": self.trials,
             "test_trials": self.test_trials,
             "network_test_trials": self.network_test_trials,
-            "by_posterior": self.by_posterior,
+            "by_posterior": self.by_posterior or None,
             "recipe": asdict(self.recipe) if uses_recipe else None,
             "same_start": list(same_start),
             "task_settings": {name: task.settings() for name, task in self.tasks.items()},

@@ -57,7 +57,7 @@ class Run:
         self.opening = recipe.opening(steps)
         if self.teacher is not None:
             self.opening = self.opening._replace(updates=0)
-        elif not _takes(learner.weights, self.opening.steps, self.every_step):
+        elif not _judges_part(learner.weights, self.opening.steps):
             self.opening = self.opening._replace(steps=steps)
         self.whole = Stage(recipe.updates - self.opening.updates, recipe.batch_for(steps), steps)
         self.state = start_state(learner, recipe)
@@ -168,13 +168,16 @@ def descend(runs: Sequence[Run], *, lanes: int = 1) -> None:
         report(done())
 
 
-def _takes(observer: Observer, steps: int, every_step: bool) -> bool:
-    """Whether the observer can judge `steps` steps. A Module may be made for one length."""
+def _judges_part(observer: Observer, steps: int) -> bool:
+    """Whether the observer has a belief after each of `steps` steps, however long its trials are.
+
+    A Module that answers only at the end may well rely on the trials' length.
+    """
     try:
         observer.check_shape(steps, observer.view.total)
     except InputError:
         return False
-    return not every_step or observer.has_running_belief(steps)
+    return observer.has_running_belief(steps)
 
 
 def _stretches(signals: Signals, steps: int, rng: np.random.Generator) -> Signals:

@@ -46,7 +46,8 @@ class Recipe:
         stretches: Whether the first four fifths of the updates see only a random stretch of each
             trial, with its label: a fifth of the trial, and at least 100 steps. A stretch is
             cheaper than a trial, and harder, so its label teaches more for each step. It is not
-            used with the posterior, and a Module that cannot take it gets the whole trial.
+            used with the posterior, and a Module that has no belief at each step, or is made for
+            one length, gets the whole trial in its place.
         muon: Whether a new RNN's recurrent weights take orthogonalised steps (Muon), not Adam's.
         plain: Whether to train as PyTorch does by default: a constant learning rate, no clipping,
             its initial weights, whole trials, Adam alone, and for an RNN a loss over all three

@@ -211,6 +211,18 @@ def test_grad_and_vmap_over_a_tasks_settings(make, at):
     assert not np.allclose(drawn[0], signals)
 
 
+def test_gradients_pass_through_normal_signals():
+    def task(mean):
+        return jf.ChannelTask(jf.ClassicalTask(steps=3), [jf.Normal(mean, 2)])
+
+    def log_odds(mean):
+        signals, direction, _ = task(mean).sample(KEY, 1)
+        return direction[0] * jf.train("ideal", task(0.5)).log_odds(signals)[0, -1]
+
+    # Each of 3 steps adds 2 * 0.5 * signal / 2^2.
+    assert jax.jit(jax.grad(log_odds))(1.0) == pytest.approx(0.75, abs=1e-5)
+
+
 @pytest.mark.slow
 def test_graded_ideal_observers_are_saved_and_swept(tmp_path):
     tasks = {

@@ -67,14 +67,12 @@ def test_the_default_recipe_knows_only_the_count_observers_trials_and_resumes(
 
 def test_stretches_start_anywhere_and_a_module_of_one_length_gets_whole_trials():
     signals = np.arange(200.0)[None, :, None] + np.array([0, 1000])[:, None, None]
-    fixed = eqx.nn.Sequential(
-        [eqx.nn.Lambda(jnp.ravel), eqx.nn.Linear(200, 2, key=jax.random.key(0))]
-    )
-    (_, stretches, targets, *_), (_, whole, *_) = (
+    fixed = eqx.nn.Lambda(lambda trial: trial * jnp.ones((200, 2)))
+    (_, stretches, targets, *_), *others = (
         plan(observer, (signals, [-1, 1])).start_descent(0, None).next_block()
-        for observer in ("rnn4", fixed)
+        for observer in ("rnn4", fixed, Summed(jnp.ones(())))
     )
-    assert (stretches.shape[1], whole.shape[1]) == (100, 200)
+    assert [stretches.shape[1], *(block[1].shape[1] for block in others)] == [100, 200, 200]
     assert (np.diff(stretches, axis=1) == 1).all()
     side, start = np.divmod(np.ravel(stretches[:, 0]), 1000)
     assert set(start) == set(range(101))
