@@ -21,7 +21,7 @@ from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
 from .._checks import MAX_SEED, whole
 from .._choices.data import Answered, Choices, answered
 from .._choices.fit import ChoiceFit, Settings, fit_source
-from .._choices.free import FreeWeights, free_weights
+from .._choices.free import FreeWeights, free_weights, length_groups
 from .._choices.observers import (
     GUESSER,
     SUM,
@@ -117,16 +117,19 @@ class ChoiceComparison:
 
     @property
     def best(self) -> str:
-        """The observer with the most evidence, however narrowly; "" if no subject was fitted."""
-        return str(self.ranking["observer"].iloc[0]) if len(self.ranking) else ""
+        """The observer with the most evidence, or the guesser unless that leads it by 3 nats.
+
+        It is "" if no subject has a valid fit of every observer.
+        """
+        return _best(self.log_bayes_factors.sum()) if len(self.ranking) else ""
 
     @cached_property
     def subjects(self) -> pd.DataFrame:
         """Each subject's `best` observer, its `lead`, and those that are `as_good` to 3 nats."""
         rows = []
         for subject, factors in self.log_bayes_factors.iterrows():
-            order = factors.sort_values(ascending=False, kind="stable")
-            fit, behind = self.fits[str(subject), order.index[0]], order.iloc[0] - order.iloc[1:]
+            fit = self.fits[str(subject), _best(factors)]
+            behind = (factors[fit.observer] - factors.drop(fit.observer)).sort_values()
             close = ", ".join(behind.index[behind < DECISIVE])
             found = (fit.observer, behind.min(), close, fit.misfit_p, "; ".join(fit.warnings))
             rows.append((subject, fit.observations, *found))
@@ -141,13 +144,8 @@ class ChoiceComparison:
 
     @cached_property
     def kernel(self) -> pd.DataFrame:
-        """The subjects' kernels, `counted_from` the start and, if lengths differ, from the end."""
-        parts = {
-            (subject, side): table
-            for subject, own in self.weights.items()
-            for side, table in (("start", own.kernel), ("end", own.kernel_from_end))
-        }
-        return _stacked(parts, ["subject", "counted_from"])
+        """The subjects' psychophysical kernels."""
+        return _stacked({(s,): own.kernel for s, own in self.weights.items()}, ["subject"])
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -170,6 +168,11 @@ class ChoiceComparison:
         )
         head = f"Log Bayes factors against the guesser. Subjects: {len(self.subjects)}"
         return f"{head}\n{table}{failed}"
+
+
+def _best(factors: pd.Series) -> str:
+    """Every observer guesses at a small gain, so chance alone often gives one a slight lead."""
+    return str(factors.idxmax()) if factors.max() >= DECISIVE else GUESSER
 
 
 def _stacked(parts: Mapping[Any, pd.DataFrame], names: list[str]) -> pd.DataFrame:
@@ -272,11 +275,12 @@ class Fitting:
         """Those of the free weights, and those of the fits, which still need their observers."""
         weights, fits, settings = [], [], self.settings
         common = {"seed": str(self.seed), "priors": digest(settings.priors, settings.fixed)}
+        # The same groups for everyone, so that their kernels can be averaged.
+        groups = length_groups(np.concatenate([s.shown.lengths for s in self.subjects.values()]))
         for name, subject in self.subjects.items():
             own = {"data": digest(subject.shown, subject.right), "level": str(settings.level)}
-            weights.append(
-                Job(("weights", name), partial(free_weights, subject, settings.level), own)
-            )
+            free = partial(free_weights, subject, groups, settings.level)
+            weights.append(Job(("weights", name), free, own | {"trial lengths": str(groups)}))
             for label, asked in self.candidates.items():
                 work = partial(_fit, label, subject, settings, job_seed(self.seed, name, label))
                 identity = own | common | {"observer and task": asked.identity}

@@ -27,10 +27,10 @@ def misfit(
     """
     signals = data.shown.from_end(data.shown.signals)
     _, steps, channels = signals.shape
-    decay = (1 - values["leak"]) ** np.arange(steps)
     parts = {
-        "when and where signals come": stretches(signals, _STRETCHES).values,
-        "pairs of signals": agreements(signals, usual_lags(channels), decay).values,
+        "the trial's length": (predicted.drive * np.log(data.shown.lengths / steps))[:, None],
+        "when and where signals come": stretches(signals, _STRETCHES, steps).values,
+        "pairs of signals": agreements(data.shown, usual_lags(channels), values["leak"]).values,
     }
     sd = np.sqrt(predicted.right * (1 - predicted.right))[:, None]
     residual = (data.right - predicted.right) / sd[:, 0]
@@ -44,9 +44,9 @@ def misfit(
 
     own = predicted.by_parameter[:, [NAMES.index(name) for name in free]]
     added = [part * predicted.by_drive[:, None] for part in parts.values()]
-    totals = np.array([explained(own, *added[:count]) for count in range(3)])
+    totals = np.array([explained(own, *added[:count]) for count in range(len(added) + 1)])
     each = [chdtrc(rank, size) if rank > 0 else 1.0 for size, rank in np.diff(totals, axis=0)]
-    p = min(2 * float(min(each)), 1.0)
+    p = min(len(each) * float(min(each)), 1.0)
     return p, [Caution("unexplained", (list(parts)[np.argmin(each)],), p)] * (p < MISFIT_P)
 
 

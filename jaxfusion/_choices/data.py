@@ -48,6 +48,14 @@ class Shown(NamedTuple):
         """Whether the trials differ in length."""
         return bool(self.lengths.min() < self.signals.shape[1])
 
+    @property
+    def present(self) -> Bool[np.ndarray, "trial step channel"]:
+        """Where there is a value."""
+        if self.mask is not None:
+            return self.mask
+        within = np.arange(self.signals.shape[1]) < self.lengths[:, None]
+        return np.broadcast_to(within[..., None], self.signals.shape)
+
     def from_end(self, values: Real[np.ndarray, "trial step *rest"]) -> np.ndarray:
         """The steps in reverse, so that every trial's last one is first. Zeros fill the rest."""
         if not self.ragged:

@@ -17,7 +17,7 @@ from .features import Features, agreements, stretches, usual_lags
 from .fit import Settings
 from .regression import regress
 
-MAX_WEIGHTS = 1200
+MAX_WEIGHTS = 1500
 _FORMAT: dict[str, Any] = {"kind": "free weights", "version": 1}
 _WEAK = 0.04  # The penalty on the bias: an sd of 5.
 _SIZES = np.geomspace(0.002, 200, 81)
@@ -30,21 +30,17 @@ class FreeWeights:
 
     Attributes:
         kernel: The psychophysical kernel: the weight per unit of signal, for each `channel` from
-            `first_step` to `last_step`. Steps are counted from 1.
-        kernel_from_end: The same with each trial's last step as step 1; empty unless trials differ
-            in length.
+            `first_step` to `last_step`, counted from 1. Trials that differ in length have a kernel
+            for each group of lengths, `up_to_steps`.
         pairs: What is added when `first_channel` and, `lag` steps later, `second_channel` point
             the same way.
         pairs_log_bayes_factor: The evidence for any weight on pairs, against none, in nats.
-        bias: The log odds with no signal.
         level: The probability inside the intervals.
     """
 
     kernel: pd.DataFrame
-    kernel_from_end: pd.DataFrame
     pairs: pd.DataFrame
     pairs_log_bayes_factor: float
-    bias: float
     level: float
 
     def __repr__(self) -> str:
@@ -56,9 +52,7 @@ class FreeWeights:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the weights as an `.npz` archive."""
         found = {field.name: getattr(self, field.name) for field in fields(self)}
-        tables = {
-            k: found.pop(k).to_records(index=False) for k in ("kernel", "kernel_from_end", "pairs")
-        }
+        tables = {k: found.pop(k).to_records(index=False) for k in ("kernel", "pairs")}
         save_arrays(path, header=found, arrays=tables, **_FORMAT)
 
     @classmethod
@@ -78,44 +72,69 @@ def fit_weights(
 
     Args:
         data: A pair (signals, choices), or `Choices`.
-        bins: The most stretches of time that a trial is cut into. The default is 10.
+        bins: The most stretches of time that a trial is cut into. The default is 10, or fewer
+            with over 16 channels.
         lags: The longest lag within a pair. The default is 3, or 0 with over four channels.
         level: The probability inside the intervals.
     """
-    return free_weights(answered(data), Settings(level).level, bins, lags)
+    subject = answered(data)
+    groups = length_groups(subject.shown.lengths)
+    return free_weights(subject, groups, Settings(level).level, bins, lags)
+
+
+def length_groups(lengths: np.ndarray) -> list[int]:
+    """The longest trial of each group: every length if there are few, and else four like shares.
+
+    Real subjects give a signal less weight in a longer trial. Only long trials have late steps, so
+    one kernel for all would show a preference for early ones that nobody has.
+    """
+    if len(distinct := np.unique(lengths)) > 6:
+        distinct = np.unique(np.quantile(lengths, [0.25, 0.5, 0.75, 1], method="lower"))
+    return distinct.tolist()
 
 
 def free_weights(
-    data: Answered, level: float, bins: int | None = None, lags: int | None = None
+    data: Answered,
+    groups: list[int],
+    level: float,
+    bins: int | None = None,
+    lags: int | None = None,
 ) -> FreeWeights:
     """The work of `fit_weights`, on checked data."""
-    shown, right = data.shown, data.right.astype(float)
-    _, steps, channels = shown.signals.shape
-    bins = whole("bins", 10 if bins is None else bins, high=MAX_STEPS)
+    signals, right = data.shown.signals, data.right.astype(float)
+    trials, steps, channels = signals.shape
+    bins = whole("bins", min(10, 160 // channels) if bins is None else bins, high=MAX_STEPS)
     lags = whole("lags", usual_lags(channels) if lags is None else lags, low=0, high=MAX_STEPS)
-    size = 2 * channels * min(bins, steps) + channels**2 * (min(lags, steps - 1) + 0.5)
-    if size > MAX_WEIGHTS:
+    pair_count = channels**2 * min(lags, steps - 1) + channels * (channels - 1) // 2
+    if len(groups) * channels * min(bins, steps) + pair_count > MAX_WEIGHTS:
         raise InputError(f"That is over {MAX_WEIGHTS:,} weights. Use fewer bins or lags.")
 
-    ones, weak = np.ones((len(right), 1)), np.full(1, _WEAK)
-    kernels = []
-    for signals in [shown.signals, *[shown.from_end(shown.signals)] * shown.ragged]:
-        features = stretches(signals, bins)
+    ones, weak, group = (
+        np.ones((trials, 1)),
+        np.full(1, _WEAK),
+        np.searchsorted(groups, data.shown.lengths),
+    )
+    kernels, drive, columns = {}, np.zeros(trials), []
+    for number in np.unique(group):
+        own = group == number
+        features = stretches(signals[own], bins, groups[number])
         # One scale for each channel, so that a stretch that few trials reach is held like the rest.
-        scale = _rms(features.values.reshape(len(right), channels, -1), axis=(0, 2))
-        scale = scale[features.table["channel"]]
-        kernels.append(_fit_set(features, scale, ones, weak, right, level))
+        scale = _rms(features.values.reshape(own.sum(), channels, -1), axis=(0, 2))
+        found = _fit_set(
+            features, scale[features.table["channel"]], ones[own], weak, right[own], level
+        )
+        kernels[groups[number]], drive[own] = found, found.drive
+        columns.append(np.zeros((trials, len(found.table))))
+        columns[-1][own] = found.standard
     # Lapses flatten the log odds at both ends, where signals agree the most. These columns take up
     # that bend, which would otherwise pass for a weight on pairs.
-    bends = np.tanh(kernels[0].drive[:, None] / np.array([2, 5]))
-    known = np.hstack([ones, bends, *(kernel.standard for kernel in kernels)])
-    penalty = np.concatenate([np.full(3, _WEAK), *(kernel.penalty for kernel in kernels)])
-    features = agreements(shown.signals, lags)
+    known = np.hstack([ones, np.tanh(drive[:, None] / np.array([2, 5])), *columns])
+    penalty = np.concatenate([np.full(3, _WEAK), *(one.penalty for one in kernels.values())])
+    features = agreements(data.shown, lags)
     pairs = _fit_set(features, _rms(features.values, axis=0), known, penalty, right, level)
-    from_end = kernels[1].table if shown.ragged else kernels[0].table.iloc[:0]
-    return FreeWeights(
-        kernels[0].table, from_end, pairs.table, pairs.log_bayes_factor, kernels[0].bias, level
-    )
+    kernel = pd.concat({k: one.table for k, one in kernels.items()}, names=["up_to_steps"])
+    kernel = kernel.reset_index(level=0).reset_index(drop=True)
+    return FreeWeights(kernel, pairs.table, pairs.log_bayes_factor, level)
 
 
 def _rms(values: np.ndarray, axis: Any) -> np.ndarray:
@@ -126,7 +145,6 @@ def _rms(values: np.ndarray, axis: Any) -> np.ndarray:
 class _Set(NamedTuple):
     table: pd.DataFrame
     log_bayes_factor: float
-    bias: float
     drive: np.ndarray
     standard: np.ndarray
     penalty: np.ndarray
@@ -174,4 +192,4 @@ def _fit_set(
         weight=weight, sd=sd, lower=weight - reach * sd, upper=weight + reach * sd
     )
     factor = float(total - logsumexp(log_prior))
-    return _Set(table, factor, float(mode.weights[0]), x @ mode.weights, standard, penalty)
+    return _Set(table, factor, x @ mode.weights, standard, penalty)

@@ -99,18 +99,22 @@ def _draw_weights(
 
 
 def plot_kernel(table: pd.DataFrame, level: float = 0.9) -> Figure:
-    """The weight of a signal against its step, for each channel."""
-    sides = list(table.groupby("counted_from", sort=False))
-    figure, axes = grid(len(sides), size=(4.2, 2.8), sharey=True)
-    for panel, (side, own) in zip(axes, sides, strict=True):
-        for number, (channel, rows) in enumerate(own.groupby("channel")):
-            style = {"color": COLOURS[number % len(COLOURS)], "label": f"channel {channel}"}
+    """The weight of a signal against its step. Several lengths get a panel for each channel."""
+    by_length = table["up_to_steps"].nunique() > 1
+    apart, lines = ("channel", "up_to_steps") if by_length else ("up_to_steps", "channel")
+    parts = list(table.groupby(apart))[:_MOST_PANELS]
+    figure, axes = grid(len(parts), size=(5.5 if len(parts) == 1 else 3.6, 2.8), sharey=True)
+    for panel, (channel, own) in zip(axes, parts, strict=True):
+        for number, (label, rows) in enumerate(own.groupby(lines)):
+            style = {"color": COLOURS[number % len(COLOURS)], "label": str(label)}
             _draw_weights(panel, (rows["first_step"] + rows["last_step"]) / 2, rows, level, **style)
-        panel.set_xlabel("Step" if side == "start" else "Step, counted back from the trial's last")
-        panel.xaxis.set_inverted(side == "end")
+        panel.set_xlabel("Step")
+        panel.set_title(f"Channel {channel}" if len(parts) > 1 else "")
     axes[0].set_ylabel("Weight (log odds per unit)")
-    if table["channel"].nunique() > 1:
-        legend_beside(figure, axes[0])
+    if 1 < table[lines].nunique() <= len(COLOURS):
+        legend_beside(
+            figure, axes[0], title="trials of up\nto these steps" if by_length else "channel"
+        )
     return figure
 
 

@@ -74,12 +74,12 @@ def _finding(found: ChoiceComparison) -> list[str]:
     among(
         misfits,
         "even the best observer leaves a pattern in the choices unexplained, so it is only the "
-        "nearest of these. The free weights show what the choices depend on",
+        "nearest of these, and its parameters may mislead",
     )
     if found.best != GUESSER and len(everyone) > 1:
-        factors = found.log_bayes_factors
         among(
-            factors.index[factors.max(axis=1) < DECISIVE], "no observer does better than guessing"
+            subjects.loc[subjects["best"] == GUESSER, "subject"],
+            "no observer does better than guessing",
         )
     paired = [s for s, own in found.weights.items() if own.pairs_log_bayes_factor >= DECISIVE]
     among(paired, "signals that agree do not simply add up: pairs have weights of their own")
@@ -94,7 +94,7 @@ def _finding(found: ChoiceComparison) -> list[str]:
 
 def _verdict(found: ChoiceComparison) -> list[str]:
     summed, best = found.ranking.set_index("observer")["summed"], found.best
-    if summed[best] < DECISIVE:
+    if best == GUESSER:
         return ["No observer accounts for the choices better than guessing does."]
     behind = summed[best] - summed.iloc[1:]
     if close := list(behind.index[behind < DECISIVE]):
@@ -173,7 +173,7 @@ def _weight_sections(found: ChoiceComparison, level: str) -> list[Section]:
         f"step. It assumes no observer. {bars}",
         "kernel",
         partial(plot_kernel, found.kernel, found.settings["level"]),
-        worded(found.kernel),
+        worded(found.kernel, up_to_steps="in trials of up to these steps"),
     )
     pairs = Section(
         "Pairs",
