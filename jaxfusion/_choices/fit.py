@@ -29,7 +29,7 @@ from .observers import (
     evidence_by_age,
     label_of,
 )
-from .parameters import Parameters, parameter_table
+from .parameters import GUESSERS_BIAS, Parameters, parameter_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -75,7 +75,8 @@ class Settings:
         if name == SUM:
             unit = float(np.sqrt(np.mean(shown.signals.sum((1, 2), dtype=float) ** 2))) or 1.0
         table = parameter_table(shown.signals.shape[1], unit)
-        given = Parameters.of(table, self.priors, self.fixed)
+        usual = {"bias": GUESSERS_BIAS} if name == GUESSER else {}
+        given = Parameters.of(table, {**usual, **self.priors}, self.fixed)
         if not given.free:
             raise InputError("All four parameters are fixed. Leave one or more to be fitted.")
         if name == GUESSER:

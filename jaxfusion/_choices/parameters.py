@@ -13,6 +13,8 @@ from _multisensory.errors import InputError
 NAMES = ("gain", "bias", "lapse", "leak")
 RATES = (-10.0, 20.0)
 """The limits of `-log(1 - leak)`: the least for a whole trial, and the greatest for one step."""
+GUESSERS_BIAS = (-10, -0.5, 0.5, 10)
+"""Lapses pull an observer's choices towards a half. This prior does as much for the guesser."""
 
 
 class Parameter(NamedTuple):

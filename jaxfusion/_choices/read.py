@@ -1,5 +1,6 @@
 """Choices from a table or an `.npz` file."""
 
+import csv
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineWorkbook
 
 from _multisensory.errors import InputError
 
@@ -94,17 +96,24 @@ def _listed(names: Sequence[Any]) -> str:
 def _load_table(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            return pd.read_excel(path, engine="calamine", dtype=object, na_filter=False)
+            with path.open("rb") as data, CalamineWorkbook.from_filelike(data) as book:
+                names, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+            return pd.DataFrame(rows, columns=names, dtype=object)
         with path.open(encoding="utf-8-sig") as file:
             header = next((line for line in file if line.strip()), "")
-        options: dict[str, Any] = {"sep": max(",;\t|", key=header.count), "index_col": False}
-        options |= {"skipinitialspace": True, "low_memory": False}
-        subject = _roles(list(pd.read_csv(path, nrows=0, **options)), path, named)["subject"]
+        options: dict[str, Any] = {
+            "delimiter": max(",;\t|", key=header.count),
+            "skipinitialspace": True,
+        }
+        subject = _roles(next(csv.reader([header], **options)), path, named)["subject"]
+        options |= {"index_col": False, "low_memory": False}
         # pandas only warns when it drops the fields that the header has no names for.
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             return pd.read_csv(path, converters={subject: str}, **options)
     except (InputError, OSError):
         raise
+    except pd.errors.ParserWarning:
+        raise InputError(f"{path} has rows with more fields than its header has names.") from None
     except UnicodeError:
         raise InputError(f"{path} is not text in UTF-8. Save it as CSV in UTF-8.") from None
     except Exception as error:  # Damage surfaces in pandas or calamine, as many types.
@@ -204,7 +213,9 @@ def _numbers(
 
 def _labels(column: pd.Series, source: str) -> np.ndarray:
     codes, texts = column.factorize()
-    labels = np.array([*(str(text).strip() for text in texts), ""], object)[codes]
+    # A workbook holds every number as a float.
+    plain = (f"{text:.15g}" if isinstance(text, float) else str(text).strip() for text in texts)
+    labels = np.array([*plain, ""], object)[codes]
     if (blank := labels == "").any():
         raise InputError(f"{source}, row {column.index[blank.argmax()]} has no {column.name}.")
     return labels

@@ -62,7 +62,7 @@ def reference_observer(task: Task, view: View, patterns: Patterns, seed: int) ->
     prepared = zip(*thread_map(prepare, pieces(data, size)), strict=True)
     counts, right = map(np.concatenate, prepared)
     few = partial(np.take, indices=np.arange(data.trials // 10), axis=0)
-    penalty = np.maximum(few(counts).var(0), 0.01)
+    penalty = 0.01 * np.maximum(few(counts).var(0), 0.1)
     found = regress(counts, right, penalty, regress(few(counts), few(right), penalty).weights)
     # Where the counts say nothing, the weights are noise, which a large gain would make a model.
     informed = found.weights @ found.curvature @ found.weights > 2 * groups + 25
