@@ -5,6 +5,8 @@ In coordinates whitened by the Hessian of a sample of the trials it needs about 
 """
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -18,11 +20,13 @@ from scipy.optimize import OptimizeResult, minimize
 from .._errors import TrainingError
 from .._observers.base import View
 from .._observers.counts import CountObserver, Patterns
-from .data import Data
+from .data import ArrayData, Data
 from .design import Design, Piece
 
 SAMPLE_ROWS = 8_000
 ROUNDS = 30
+AMPLE_TRIALS = 30
+"""With this many trials for each weight, noise in the weights costs under 0.02 nats a trial."""
 
 _Parameters = Float[np.ndarray, "output pattern+1"]
 """The weights on the standardised counts, and then the intercept."""
@@ -36,18 +40,56 @@ class _Point(NamedTuple):
 
 
 def fit_counts(data: Data, view: View, patterns: Patterns) -> CountObserver:
-    """The count observer that minimises cross-entropy + |weights|^2 / 2."""
+    """The count observer that minimises cross-entropy + penalty * |weights|^2 / 2.
+
+    The penalty is 1, unless a user's trials are so few that it would predict worse than chance.
+    """
     with jax.enable_x64(True):
-        design = Design(data, view, patterns)
-        start = np.zeros((1 if len(view.classes) == 2 else 3, patterns.size + 1))
-        solution = (_solve_dense if design.dense else _solve_sparse)(design, start)
+        few = isinstance(data, ArrayData) and data.trials < AMPLE_TRIALS * patterns.size
+        penalty = _penalty_for(data, view, patterns) if few else 1.0  # type: ignore[arg-type]
+        return _fit(Design(data, view, patterns), view, patterns, data.shape[0], penalty)
+
+
+def _penalty_for(data: ArrayData, view: View, patterns: Patterns) -> float:
+    """1 if that predicts a held-out quarter of each class better than chance; else the best."""
+    label = np.searchsorted(view.classes, data.direction)
+    held = np.concatenate([np.flatnonzero(label == i)[1::4] for i in range(len(view.classes))])
+    if not len(held):
+        return 1.0
+    rest = np.delete(np.arange(data.trials), held)
+    design = Design(
+        replace(data, signals=data.signals[rest], direction=data.direction[rest]), view, patterns
+    )
+
+    def score(penalty: float) -> float:
+        observer = _fit(design, view, patterns, data.shape[0], penalty)
+        with jax.enable_x64(False):
+            belief = observer.class_probabilities(data.signals[held])
+        return np.log(belief[np.arange(len(held)), label[held]].clip(1e-30)).mean()
+
+    penalty, best = 1.0, score(1.0)
+    if best > np.log(np.bincount(label)[label[held]] / data.trials).mean():
+        return penalty
+    while penalty < 1e7 and (found := score(4 * penalty)) > best:
+        penalty, best = 4 * penalty, found
+    return penalty
+
+
+def _fit(
+    design: Design, view: View, patterns: Patterns, steps: int, penalty: float
+) -> CountObserver:
+    # Counts on a smaller scale need larger weights, which a penalty of 1 then holds back more.
+    design = copy(design)
+    design.scale = design.scale * penalty**0.5
+    start = np.zeros((1 if len(view.classes) == 2 else 3, patterns.size + 1))
+    solution = (_solve_dense if design.dense else _solve_sparse)(design, start)
     weights = solution[:, :-1] / design.scale
     return CountObserver(
         view=view,
         patterns=patterns,
         weights=jnp.asarray(weights.astype(np.float32)),
         intercept=jnp.asarray((solution[:, -1] - weights @ design.mean).astype(np.float32)),
-        steps=data.shape[0],
+        steps=steps,
     )
 
 
