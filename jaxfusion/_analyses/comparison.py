@@ -19,6 +19,7 @@ from _multisensory.folder import ResultFolder
 from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
 
 from .._checks import MAX_SEED, whole
+from .._choices.checks import unlike_task
 from .._choices.data import Answered, Choices, answered
 from .._choices.fit import ChoiceFit, Settings, fit_source
 from .._choices.free import FreeWeights, free_weights, length_groups
@@ -234,6 +235,7 @@ class Fitting:
         self.task = recorded_task(Path(data)) if saved else as_task(task)
         if observers is None:
             symbols = all(one.shown.signals.dtype == np.int8 for one in self.subjects.values())
+            symbols &= self.task is None or self.task.shows_symbols
             observers = (SUM,) if not self.task else USUAL_OBSERVERS if symbols else (SUM, "ideal")
         self.candidates = candidates(observers, self.task)
         for subject in self.subjects.values():
@@ -248,6 +250,11 @@ class Fitting:
             "task": self.task and self.task.settings(),
             "seed": self.seed,
             **vars(self.settings),
+            "unlike_task": [
+                name
+                for name, one in self.subjects.items()
+                if self.task and unlike_task(one.shown, self.task)
+            ],
             "unanswered": sum(subject.unanswered for subject in self.subjects.values()),
         }
         trainings = [

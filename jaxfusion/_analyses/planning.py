@@ -204,9 +204,7 @@ class Planning:
         settings["subjects"] = {label: one.subject for label, one in self.designs.items()}
         common = {"seed": str(self.seed), "subject": digest(self.subject)}
         identities = {
-            label: digest(
-                one.task.chain, one.task.steps, {k: v.identity for k, v in one.observers.items()}
-            )
+            label: digest(*one.task.definition, {k: v.identity for k, v in one.observers.items()})
             for label, one in self.designs.items()
         }
         ranks = [

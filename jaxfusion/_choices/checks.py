@@ -8,7 +8,9 @@ from scipy.special import chdtrc
 
 from _inference.result import PLAINLY, Caution
 
-from .data import Answered
+from .._tasks.task import Task
+from .._training.train import purpose_key
+from .data import Answered, Shown
 from .features import agreements, stretches, usual_lags
 from .likelihood import Predicted
 from .parameters import NAMES
@@ -16,6 +18,7 @@ from .parameters import NAMES
 MISFIT_P = 0.001
 _STRETCHES = 5
 _CURVE_POINTS = 12
+_FEWEST_TRIALS, _MOST_TRIALS = 100, 1000
 
 
 def misfit(
@@ -56,6 +59,22 @@ def reversal(evidence: np.ndarray, right: np.ndarray) -> list[Caution]:
     total -= total.mean()
     against = total @ side < -PLAINLY * np.linalg.norm(total) * side.std()
     return [Caution("reversed")] * bool(against)
+
+
+def unlike_task(shown: Shown, task: Task) -> bool:
+    """Whether whole trials differ plainly from the task's, in the power of a channel or sum."""
+    _, steps, channels = shown.signals.shape
+    whole = shown.present.all((1, 2))
+    if (steps, channels) != (task.steps, task.channels) or whole.sum() < _FEWEST_TRIALS:
+        return False
+    count = min(_MOST_TRIALS, 1 + 20_000_000 // (steps * channels))
+    drawn = np.asarray(task.sample(purpose_key(0, "signals to compare"), count).signals)
+    own, other = (
+        np.c_[np.square(x, dtype=float).sum(1), x.sum((1, 2), dtype=float) ** 2]
+        for x in (shown.signals[whole][:count], drawn)
+    )
+    se = np.sqrt(own.var(0) / len(own) + other.var(0) / count)
+    return bool(np.any(abs(own.mean(0) - other.mean(0)) > 5 * se + 0.05 * other.mean(0)))
 
 
 def psychometric_table(predicted: Predicted, right: np.ndarray) -> pd.DataFrame:

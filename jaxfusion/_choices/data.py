@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from _multisensory.errors import InputError
 
-from .._checks import MAX_CHANNELS, MAX_STEPS, whole
-from .._observers.signals import checked_signals
+from .._checks import MAX_CHANNELS, MAX_STEPS, trial_lengths, whole
+from .._observers.signals import with_gaps
+from .._symbols import is_symbol
 
 MAX_CHOICES = 1_000_000
 
@@ -22,26 +23,26 @@ class Choices:
     Attributes:
         signals: (trial, step, channel), positive for right. NaN marks a missing value.
         choices: For each trial, -1 or 0 for left and 1 for right. NaN marks no answer.
-        lengths: Each trial's steps. By default a trial ends with its last value.
-        mask: False where a value is missing, as an alternative to NaN.
+        lengths: Each trial's steps. By default, steps of NaN at a trial's end are padding.
+        missing: True for values that were not shown, as for an observer's methods.
     """
 
     signals: ArrayLike
     choices: ArrayLike
     _: KW_ONLY
     lengths: ArrayLike | None = None
-    mask: ArrayLike | None = None
+    missing: ArrayLike | None = None
 
 
 class Shown(NamedTuple):
     """Checked signals, with zeros where a value is missing and after a trial's end.
 
-    `mask` is None if no value is missing within a trial.
+    `missing` is None if no value is missing within a trial.
     """
 
     signals: Real[np.ndarray, "trial step channel"]
     lengths: Int[np.ndarray, " trial"]
-    mask: Bool[np.ndarray, "trial step channel"] | None = None
+    missing: Bool[np.ndarray, "trial step channel"] | None = None
 
     @property
     def ragged(self) -> bool:
@@ -51,10 +52,9 @@ class Shown(NamedTuple):
     @property
     def present(self) -> Bool[np.ndarray, "trial step channel"]:
         """Where there is a value."""
-        if self.mask is not None:
-            return self.mask
         within = np.arange(self.signals.shape[1]) < self.lengths[:, None]
-        return np.broadcast_to(within[..., None], self.signals.shape)
+        present = np.broadcast_to(within[..., None], self.signals.shape)
+        return present if self.missing is None else present & ~self.missing
 
     def from_end(self, values: Real[np.ndarray, "trial step *rest"]) -> np.ndarray:
         """The steps in reverse, so that every trial's last one is first. Zeros fill the rest."""
@@ -82,42 +82,35 @@ def answered(data: Any) -> Answered:
         raise InputError(
             f"Give one subject's data as a pair (signals, choices), not {type(data).__name__}."
         )
-    signals, lengths, mask = shown(data.signals, data.lengths, data.mask)
+    signals, lengths, missing = shown(data.signals, data.lengths, data.missing)
     choices = _checked_choices(data.choices, len(signals))
     kept = ~np.isnan(choices)
     whole("The number of answered trials", int(kept.sum()), low=2, high=MAX_CHOICES)
-    part = (kept, slice(lengths[kept].max()))
-    rest = Shown(signals[part], lengths[kept], None if mask is None else mask[part])
+    rest = Shown(signals[kept], lengths[kept], None if missing is None else missing[kept])
     return Answered(rest, choices[kept] > 0, int((~kept).sum()))
 
 
-def shown(given: ArrayLike, lengths: ArrayLike | None, mask: ArrayLike | None) -> Shown:
+def shown(given: ArrayLike, lengths: ArrayLike | None, missing: ArrayLike | None) -> Shown:
     """Check signals, and keep them as int8 if they are all symbols."""
-    signals = checked_signals(given)
+    signals, gaps = with_gaps(given, missing, lengths)
     trials, steps, channels = signals.shape
     whole("The number of steps", steps, high=MAX_STEPS)
     whole("The number of channels", channels, high=MAX_CHANNELS)
-    present = ~np.isnan(signals)
-    if mask is not None:
-        try:
-            present &= np.asarray(mask)
-        except (TypeError, ValueError):
-            raise InputError(f"`mask` must be True or False, of shape {signals.shape}.") from None
-    if lengths is None:
-        lengths = steps if present.all() else steps - present.any(2)[:, ::-1].argmax(1)
-    ends = np.asarray(lengths)
-    if ends.shape not in ((), (trials,)) or not np.isin(ends, np.arange(1, steps + 1)).all():
-        raise InputError(f"`lengths` must give each trial a whole number from 1 to {steps:,}.")
-    ends = np.broadcast_to(ends, trials).astype(np.int32)
-    present &= (np.arange(steps) < ends[:, None])[..., None]
-    signals = np.where(present, signals, 0)
+    blank = np.isnan(signals)
+    signals = np.where(blank, 0, signals)
     if not -1e15 < float(signals.min()) <= float(signals.max()) < 1e15:
         raise InputError("`signals` must be finite and below 1e15. Use NaN for a missing value.")
-    symbols = ((signals == 0) | (abs(signals) == 1)).all()
-    complete = np.count_nonzero(present) == ends.sum(dtype=np.int64) * channels
-    return Shown(
-        signals.astype(np.int8 if symbols else np.float32), ends, None if complete else present
-    )
+    if gaps.lengths is not None:
+        ends = trial_lengths(gaps.lengths, trials, high=steps)
+    elif blank[:, -1].any():
+        ends = steps - blank.all(2)[:, ::-1].argmin(1)
+    else:
+        ends = np.full(trials, steps)
+    absent = blank if gaps.missing is None else blank | gaps.missing
+    if absent.any():
+        absent &= (np.arange(steps) < ends[:, None])[..., None]
+    dtype = np.int8 if is_symbol(signals).all() else np.float32
+    return Shown(signals.astype(dtype), ends.astype(np.int32), absent if absent.any() else None)
 
 
 def _checked_choices(given: ArrayLike, trials: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from _multisensory.files import digest
 from .._observers.base import Observer
 from .._observers.counts import Patterns
 from .._tasks.burst import BurstTask
+from .._tasks.channel_task import ChannelTask
 from .._tasks.names import task as named_task
 from .._tasks.task import Task
 from .._training.train import Plan, plan
@@ -69,12 +70,23 @@ def candidate(observer: Source, task: Task | None) -> Candidate:
             f"(Python: task=). Only {SUM} and {GUESSER} need none."
         )
     if belief := _BELIEF.fullmatch(observer):
-        if not isinstance(task, BurstTask):
-            raise InputError(f"{observer!r} has a belief about bursts, but the task has none.")
-        task = replace(task, burst=int(belief[1]) if belief[1].isdecimal() else belief[1])
+        task = _with_burst(task, int(belief[1]) if belief[1].isdecimal() else belief[1])
         observer = f"ideal{belief[2] or ''}"
     planned = plan(observer, task)
-    return Candidate(digest(observer, task.chain, task.steps), planned)
+    return Candidate(digest(observer, *task.definition), planned)
+
+
+def _with_burst(task: Task, burst: int | str) -> Task:
+    if isinstance(task, ChannelTask):
+        return replace(task, target=_with_burst(task.target, burst))
+    if not isinstance(task, BurstTask):
+        raise InputError(f"ideal:{burst} has a belief about bursts, but the task has none.")
+    try:
+        return replace(task, burst=burst)
+    except InputError as error:
+        raise InputError(
+            f"The task has no form that ideal:{burst} could believe in. {error}"
+        ) from None
 
 
 @lru_cache(maxsize=32)
@@ -109,10 +121,8 @@ def evidence_by_age(source: Source, shown: Shown) -> Float[np.ndarray, "trial ag
     if not isinstance(source, Observer):
         steps = np.einsum("nsc->ns", shown.signals, dtype=np.float32) * (source == SUM)
         return shown.from_end(steps)
-    given: dict[str, Any] = {"lengths": shown.lengths} if shown.ragged else {}
-    if shown.mask is not None:
-        given["mask"] = shown.mask
-    log_odds = source.log_odds(shown.signals, **given)
+    lengths = shown.lengths if shown.ragged else None
+    log_odds = source.log_odds(shown.signals, lengths=lengths, missing=shown.missing)
     if not np.isfinite(log_odds).all():
         raise InputError("The observer's log odds are not numbers on some of these trials.")
     return shown.from_end(np.diff(log_odds.clip(-_SUREST, _SUREST), prepend=np.float32(0)))

@@ -130,13 +130,13 @@ def _from_arrays(path: Path, named: Mapping[str, str]) -> dict[str, Choices]:
     if np.ndim(signals := arrays.get("signals", 0)) != 3:
         raise InputError(f"{path} needs an array `signals` of shape (trial, step, channel).")
     shapes = dict.fromkeys([roles["choice"], roles["subject"], "lengths"], signals.shape[:1])
-    for name, shape in (shapes | {"mask": signals.shape}).items():
+    for name, shape in (shapes | {"missing": signals.shape}).items():
         if name in arrays and arrays[name].shape != shape:
             raise InputError(
                 f"In {path}, `{name}` must have shape {shape}, not {arrays[name].shape}."
             )
     choices = _numbers(pd.Series(arrays[roles["choice"]], name=roles["choice"]), path, _SIDES)
-    whole = Choices(signals, choices, lengths=arrays.get("lengths"), mask=arrays.get("mask"))
+    whole = Choices(signals, choices, lengths=arrays.get("lengths"), missing=arrays.get("missing"))
     return _by_subject(whole, arrays.get(roles["subject"]))
 
 

@@ -28,10 +28,10 @@ def simulate_choices(
     leak: float = 0.0,
     seed: int = 0,
     lengths: ArrayLike | None = None,
-    mask: ArrayLike | None = None,
+    missing: ArrayLike | None = None,
 ) -> Int8[np.ndarray, " trial"]:
     """Choices, -1 or +1, from the model of `fit_choices`. The signals are as in `Choices`."""
-    trials, seed = shown(signals, lengths, mask), whole("seed", seed, low=0, high=MAX_SEED)
+    trials, seed = shown(signals, lengths, missing), whole("seed", seed, low=0, high=MAX_SEED)
     values = {"gain": gain, "bias": bias, "lapse": lapse, "leak": leak}
     values = Parameters.of(parameter_table(trials.signals.shape[1]), {}, values).fixed
     with use_compilation_cache():

@@ -27,10 +27,6 @@ if TYPE_CHECKING:
 
     from .._analyses.study import Study
 
-_repeats_option = click.option(
-    "--repeats", default=1, show_default=True, help="How often each observer is trained anew."
-)
-
 
 @click.command(epilog=PER_CHANNEL)
 @out_folder
@@ -43,12 +39,16 @@ _repeats_option = click.option(
     help=f"Each one {TASK_NAMES}.  [default: 1 to 8, uniform, levy]",
 )  # fmt: skip
 @task_options
-@_repeats_option
+@click.option(
+    "--repeats", default=1, show_default=True, help="How often each observer is trained anew."
+)
 @click.option("--trials", type=int, help="Training trials.  [default: 100,000, or the recipe's]")
 @click.option("--test-trials", default=100_000, show_default=True, help="Test trials per task.")
 @click.option(
-    "--recipe", type=click.Choice(["default", "taught", "paper"]), default="default",
-    help="How RNNs are trained. The default is taught: from the ideal posterior, with tied units.",
+    "--recipe", type=click.Choice(["default", "labels", "taught", "paper"]),
+    default="default",
+    help="How RNNs are trained. The default is labels, as for count observers. "
+    "taught adds the ideal posterior and tied units.",
 )  # fmt: skip
 @runner_options
 def sweep(
@@ -82,10 +82,15 @@ def sweep(
 @click.command()
 @out_folder
 @click.option("--quick", is_flag=True, help="Five tasks, few trials and undertrained networks.")
-@_repeats_option
+@click.option(
+    "--repeats",
+    default=1,
+    show_default=True,
+    help="Networks to train on each task. The paper has 5.",
+)
 @runner_options
 def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) -> None:
-    """Make every analysis of the paper, with RNNs that are taught the ideal posterior."""
+    """Make every analysis of the paper, with RNNs that learn from labels and taught ones."""
     warm_up("work", runner)
     from .._analyses.paper import paper_study
 

@@ -48,7 +48,9 @@ def comparison_account(found: ChoiceComparison) -> Account:
         sections = _observer_sections(found, ranking, level)
     if found.weights:
         sections += _weight_sections(found, level)
-    settings = {name: value or None for name, value in found.settings.items()}
+    settings = {
+        name: value or None for name, value in found.settings.items() if name != "unlike_task"
+    }
     settings |= {
         "seed": found.settings["seed"],
         "trials with no answer": settings.pop("unanswered"),
@@ -66,6 +68,10 @@ def _finding(found: ChoiceComparison) -> list[str]:
             who = f"{len(labels)} of {len(everyone)} subjects ({names})"
             lines.append(f"For {who if len(everyone) > 1 else 'this subject'}, {what}.")
 
+    among(
+        found.settings["unlike_task"],
+        "the signals are unlike those of the task that the observers know. Check its settings",
+    )
     against = [
         s for (s, _), fit in found.fits.items() for c in fit.cautions if c.kind == "reversed"
     ]

@@ -114,6 +114,25 @@ def test_a_deterministic_subject_presses_on_the_gain(signals):
     assert (fit.status, fit.warnings) == ("ok", ("gain presses on its upper bound",))
 
 
+def test_real_values_with_gaps_reach_the_ideal_observer():
+    task, rng = jf.ChannelTask(TASK, [jf.Normal(), jf.Symbols(lag=1)]), np.random.default_rng(0)
+    lengths, missing = rng.integers(20, 41, 2000), rng.random((2000, 40, 2)) < 0.2
+    values = np.asarray(task.sample(jax.random.key(0), 2000, lengths=lengths).signals)
+    log_odds = jf.train("ideal", task).log_odds(values, lengths=lengths, missing=missing)
+    right = rng.random(2000) < chance_of_right(np.diff(log_odds, prepend=0), lengths, **TRUTH)
+    data = jf.Choices(np.where(missing, np.nan, values), right, lengths=lengths)
+    fit = jf.fit_choices("ideal", data, task=task, level=0.999)
+    assert all(row.lower < TRUTH[row.parameter] < row.upper for row in fit.summary().itertuples())
+    masked = jf.Choices(np.ma.array(values, mask=missing), right, lengths=lengths)
+    assert jf.fit_choices("ideal", masked, task=task).log_evidence == fit.log_evidence
+
+
+def test_training_on_too_few_choices_still_beats_chance(signals):
+    choices = np.where(ideal_subject(signals, gain=0.7), 1, -1)
+    belief = jf.train("nlf3", (signals[:1000], choices[:1000])).class_probabilities(signals[1000:])
+    assert np.log(belief[np.arange(1000), (choices[1000:] + 1) // 2]).mean() > np.log(0.5)
+
+
 def test_swapped_keys_are_named(signals):
     fit = jf.fit_choices("sum", (signals, ~ideal_subject(signals)))
     assert "reversed" in [caution.kind for caution in fit.cautions]

@@ -24,18 +24,19 @@ def compare(observers, data):
     return jf.compare_choices(observers, data, task=PLANNED, workers=1, progress=False)
 
 
+def draw_subject(rng):
+    low, high = [0, -0.7, 0.01, 0], [np.log(4), 0.7, 0.2, 0.06]
+    log_gain, bias, lapse, leak = rng.uniform(low, high)
+    return {"gain": np.exp(log_gain), "bias": bias, "lapse": lapse, "leak": leak}
+
+
 def test_subjects_are_identified_and_intervals_cover():
     """The subjects' weights come from labels, and so owe nothing to those that are fitted."""
     rng, data, truth = np.random.default_rng(0), {}, {}
     trained = {name: jf.train(name, PLANNED, seed=7, trials=1_000_000) for name in OBSERVERS}
     for number in range(100):
         name, signals = OBSERVERS[number % 5], stimuli(number)
-        own = {
-            "gain": np.exp(rng.uniform(0, np.log(4))),
-            "bias": rng.uniform(-0.7, 0.7),
-            "lapse": rng.uniform(0.01, 0.2),
-            "leak": rng.uniform(0, 0.06),
-        }
+        own = draw_subject(rng)
         data[number] = signals, jf.simulate_choices(trained[name], signals, seed=number, **own)
         truth[str(number)] = own | {"observer": name}
     found = compare(OBSERVERS, data)
@@ -47,8 +48,20 @@ def test_subjects_are_identified_and_intervals_cover():
     misfits = (found.subjects["misfit_p"] < 0.001).sum()
     print(right.to_dict(), covered.to_dict(), covered.mean(), f"{misfits} misfits")
     assert right.min() >= 0.9
-    assert covered.between(0.86, 0.97).all()
+    assert 0.86 <= covered.mean() <= 0.97
     assert misfits <= 2
+
+
+def test_the_intervals_of_each_parameter_cover():
+    """One parameter's coverage has an sd of 3 points in 100 subjects, so this takes 500."""
+    rng, rows = np.random.default_rng(5), []
+    for number in range(500):
+        name, signals, own = OBSERVERS[number % 5], stimuli(1000 + number), draw_subject(rng)
+        choices = jf.simulate_choices(name, signals, task=PLANNED, seed=number, **own)
+        table = jf.fit_choices(name, (signals, choices), task=PLANNED, seed=number).summary()
+        rows.append({r.parameter: r.lower < own[r.parameter] < r.upper for r in table.itertuples()})
+    print((covered := pd.DataFrame(rows).mean()).to_dict())
+    assert covered.between(0.86, 0.97).all()
 
 
 def test_guessers_are_called_guessers():

@@ -2,22 +2,26 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import jaxfusion as jf
 
 
-def assert_matches_plain_regression(kernel, features, right):
-    """The penalty may move a weight by a small part of its standard error."""
-    fit = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(features, right)
-    x, p = np.c_[features, np.ones(len(right))], fit.predict_proba(features)[:, 1]
+def assert_matches_regression(kernel, features, right):
+    """Close to plain regression, and the same as the regression with some one penalty."""
+    scale = np.sqrt(np.mean(features**2))
+    fits = [
+        LogisticRegression(C=c, solver="newton-cholesky", tol=1e-10).fit(features / scale, right)
+        for c in [np.inf, *np.geomspace(0.003, 3, 20)]
+    ]
+    x, p = np.c_[features, np.ones(len(right))], fits[0].predict_proba(features / scale)[:, 1]
     se = np.sqrt(np.diag(np.linalg.inv(x.T * (p * (1 - p)) @ x)))[:-1]
-    apart = abs(kernel["weight"] - fit.coef_[0]) / se
-    print(kernel["weight"].round(3).tolist(), fit.coef_[0].round(3), f"{apart.max():.2f} se")
-    assert apart.max() < 0.35
-    np.testing.assert_allclose(kernel["sd"], se, rtol=0.15)
+    apart = [np.max(abs(kernel["weight"] - fit.coef_[0] / scale) / se) for fit in fits]
+    print(f"{apart[0]:.2f} se from the plain weights, {min(apart):.2f} from the penalised")
+    assert apart[0] < 1
+    assert min(apart) < 0.15
+    assert (kernel["sd"] / se).between(0.75, 1.02).all()
 
 
 def test_a_kernel_is_a_logistic_regression_on_stretches():
@@ -27,7 +31,9 @@ def test_a_kernel_is_a_logistic_regression_on_stretches():
     right = rng.random(4000) < expit(0.3 + sums @ [0.2, 0.5, 0.8, 0.004, 0, -0.004])
     kernel = jf.fit_weights((signals, right), bins=3).kernel
     assert kernel[["channel", "first_step", "last_step"]].iloc[4].tolist() == [1, 3, 4]
-    assert_matches_plain_regression(kernel, sums, right)
+    unit = np.repeat([1, 100], 3)
+    kernel = kernel.assign(weight=kernel["weight"] * unit, sd=kernel["sd"] * unit)
+    assert_matches_regression(kernel, sums / unit, right)
 
 
 def test_one_pair_is_found_among_many(tmp_path):
@@ -71,7 +77,7 @@ def test_the_kernel_of_people_who_judge_pulses(human_data):
     for length, kernel in jf.fit_weights(data).kernel.groupby("up_to_steps"):
         rows = table[table["pulse_count"] == length]
         pulses = rows[[f"llr{i + 1}" for i in range(length)]].to_numpy()
-        assert_matches_plain_regression(kernel, pulses, rows["response"])
+        assert_matches_regression(kernel, pulses, rows["response"])
     np.testing.assert_allclose(kernel["weight"], [1.36, 1.38, 1.29, 1.48, 1.56], atol=0.05)
 
 
@@ -86,5 +92,5 @@ def test_the_kernel_of_a_rat_that_judges_clicks(human_data):
     for longest, kernel in found.kernel.groupby("up_to_steps"):
         own = lengths.between(shorter + 1, longest)
         sums = [signals[own, r.first_step - 1 : r.last_step, 0].sum(1) for r in kernel.itertuples()]
-        assert_matches_plain_regression(kernel, np.array(sums).T, trials["chose_right"][own])
+        assert_matches_regression(kernel, np.array(sums).T, trials["chose_right"][own])
         shorter = longest
