@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from _inference.branches import Branches
 from _inference.calls import Ask, Steps
 from _inference.prior import Prior
 
@@ -74,6 +75,7 @@ class Problem:
         guide: A close, exact stand-in for a simulated likelihood, to search with.
         coordinates: See `Coordinates`.
         accuracy: The error, in nats, to which its log evidence is worth knowing.
+        branches: Where its posterior is apt to branch, if it is.
     """
 
     likelihood: Likelihood
@@ -87,6 +89,7 @@ class Problem:
     guide: "Problem | None" = None
     coordinates: Coordinates | None = None
     accuracy: float = 0.03
+    branches: Branches | None = None
     _on_device: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def arrays(self, dtype: Any) -> Any:

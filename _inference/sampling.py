@@ -120,11 +120,15 @@ def _sample(
     at_modes = yield from target.log_density(modes.centres)
     mode_mass = at_modes + np.linalg.slogdet(2 * np.pi * modes.scatters)[1] / 2
     count = _ROUND * max(1, round(guide.size / 6))
-    mixture, history = modes.widened(1.2), []
+    mixture, history, proposals = modes.widened(1.2), [], []
+    if branches := target.problem.branches:
+        mixture = branches.first(mixture, guide.scatter(rng, 256))
     for attempt in range(6):
         for _ in range(3 if attempt else 8):
-            history.append((yield from _draw(guide, _defended(mixture), rng, count)))
-            mixture = _adapt(mixture, history, rng)
+            proposals.append(_defended(mixture))
+            history.append((yield from _draw(guide, proposals[-1], rng, count)))
+            past = [(q, d.z, d.at.log_density) for q, d in zip(proposals, history, strict=True)]
+            mixture = branches.adapted(mixture, past) if branches else _adapt(mixture, history, rng)
             efficiency = [draws.effective / len(draws.z) for draws in history[-2:]]
             if len(history) > 1 and (
                 efficiency[1] > 0.6 or 0.25 < efficiency[1] < 1.15 * efficiency[0]
@@ -152,6 +156,7 @@ def _sample(
         if se <= target_se:
             break
         history.append(final)
+        proposals.append(proposal)
         guide, count = target, min(2 * count, 16 * _ROUND)
     # Systematic resampling, shuffled so that any leading part is itself a fair sample.
     places = (rng.random() + rng.permutation(SAMPLES)) / SAMPLES

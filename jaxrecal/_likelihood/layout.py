@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from _inference.branches import Branches
 from _inference.calls import rows_per_piece
 from _inference.prior import Prior
 from _inference.problem import Problem
@@ -29,6 +30,8 @@ Source = str | float
 _Set = tuple[tuple[str, Source], ...]
 # A piece shares its simulated noise, so the sampler needs many pieces to measure its error.
 _LARGEST_SIMULATED = 64
+_LOOSE = ("sigma_common", "sigma_separate", "fast_p_common")
+_BENT = ("bias", "p_common", "learning_rate", "leak", "fast_rate", "retention")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +108,22 @@ class Layout:
         bounds = self.model.prior_bounds(self.names, self.exposure_length)
         return Prior(self.names, bounds, tuple(map(name_of, self.names)))
 
+    @property
+    def _branches(self) -> Branches | None:
+        """Very different percepts give the causal rule's fast state much the same updates."""
+        loose, bent = (
+            [i for i, label in enumerate(self.names) if name_of(label) in names]
+            for names in (_LOOSE, _BENT)
+        )
+        return Branches(loose, bent) if self.model.history and loose else None
+
     def problem(self, engine: Engine = MOMENTS) -> Problem:
         """What the fitters see."""
         engine = engine if self.has_shift else MOMENTS
         if engine not in self._problems:
             observer, packed = self.model.observer, self.packed
             # Laplace's method, and a block's own curve, do not repay the finest accuracy.
+            rough = observer.varies or self.model.per_session == "all"
             numbers = numbers_per_row(observer, packed, engine)
             self._problems[engine] = Problem(
                 Likelihood(observer),
@@ -122,7 +135,8 @@ class Layout:
                 piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
                 noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
                 coordinates=BoundCoordinates.of(self.model, packed, self.prior),
-                accuracy=0.07 if observer.varies or self.model.per_session == "all" else 0.03,
+                accuracy=0.1 if observer.history else 0.07 if rough else 0.03,
+                branches=self._branches,
             )
         return self._problems[engine]
 
