@@ -20,7 +20,7 @@ _CANDIDATES = 32  # for each start
 _WORTH_KEEPING = 12.0
 
 
-def _normal_at(density: Batched, point: np.ndarray, unit: np.ndarray) -> Steps[np.ndarray]:
+def normal_at(density: Batched, point: np.ndarray, unit: np.ndarray) -> Steps[np.ndarray]:
     """The covariance at a mode. It is measured over about one sd, which smooths over kinks."""
     rough = np.diag((yield from curvature(density, point, 0.03 * unit, diagonal=True)))
     steps = 0.7 / np.sqrt(np.maximum(abs(rough), 4))
@@ -56,7 +56,7 @@ def find_modes(target: Posterior, rng: np.random.Generator, starts: int = 7) -> 
     unit = np.minimum(np.subtract(*np.quantile(candidates, [0.75, 0.25], axis=0)), 1)
     chosen = best_of_lots((yield from density(candidates)), starts)
     rough = yield from climb_in(np.diag(unit), candidates[chosen], 10)
-    shape = yield from _normal_at(density, rough.points[rough.values.argmax()], unit)
+    shape = yield from normal_at(density, rough.points[rough.values.argmax()], unit)
     summits = yield from climb_in(5 * np.linalg.cholesky(shape), rough.points, 30 + target.size)
     centres: list[np.ndarray] = []
     scatters: list[np.ndarray] = []
@@ -67,5 +67,5 @@ def find_modes(target: Posterior, rng: np.random.Generator, starts: int = 7) -> 
         known = zip(centres, scatters, strict=True)
         if all((point - c) @ np.linalg.solve(s, point - c) > 4 for c, s in known):
             centres.append(point)
-            scatters.append((yield from _normal_at(density, point, unit)))
+            scatters.append((yield from normal_at(density, point, unit)))
     return Mixture(np.ones(len(centres)), np.array(centres), np.array(scatters))

@@ -1,7 +1,7 @@
 """The result of every fitter, and its file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,8 +10,8 @@ import pandas as pd
 
 from _inference.estimate import Estimate
 from _inference.prior import Prior, standard_deviation
+from _inference.record import Record, as_arviz
 from _multisensory.errors import InputError
-from _multisensory.files import load_arrays, save_arrays
 from _multisensory.versions import current_versions
 
 PLAINLY = 4.0  # standard deviations
@@ -81,7 +81,7 @@ def _cautions(
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Result:
+class Result(Record):
     """One problem, fitted. It is plain data, and holds no code."""
 
     KIND: ClassVar[str] = "fit"
@@ -180,63 +180,12 @@ class Result:
 
     def to_arviz(self) -> Any:
         """The samples as one chain of an ArviZ object."""
-        import arviz
-
         if self.status != "ok" or self.evidence_kind == "bic":
             raise InputError("Only a valid fit by sampling or vbmc has posterior samples.")
-        posterior = {name: draws.to_numpy()[None] for name, draws in self.samples.items()}
-        nested = int(arviz.__version__.split(".")[0]) >= 1
-        return arviz.from_dict({"posterior": posterior} if nested else posterior)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit, atomically, as an `.npz` archive that needs no code to be read."""
-        header: dict[str, Any] = {"tables": {}}
-        arrays = {}
-        for name, value in self._flat().items():
-            if isinstance(value, pd.DataFrame):
-                header["tables"][name], arrays[name] = _to_matrix(value)
-            else:
-                (arrays if isinstance(value, np.ndarray) else header)[name] = value
-        save_arrays(path, kind=self.KIND, version=self.FORMAT, header=header, arrays=arrays)
+        return as_arviz({name: draws.to_numpy()[None] for name, draws in self.samples.items()})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote."""
-        header, arrays = load_arrays(path, kind=cls.KIND, version=cls.FORMAT)
-        tables = {k: _from_matrix(kinds, arrays[k]) for k, kinds in header.pop("tables").items()}
-        flat = cls._from_flat(header | arrays | tables)
-        flat["cautions"] = tuple(Caution(k, tuple(names), v) for k, names, v in flat["cautions"])
-        return cls(**{f.name: flat[f.name] for f in fields(cls)})
-
-    def _flat(self) -> dict[str, Any]:
-        """The fields as tables, arrays and what JSON takes. A subclass spreads out its own."""
-        return {f.name: getattr(self, f.name) for f in fields(self)}
-
-    @classmethod
-    def _from_flat(cls, flat: dict[str, Any]) -> dict[str, Any]:
-        """The inverse of `_flat`."""
-        return flat
-
-
-def _to_matrix(table: pd.DataFrame) -> tuple[dict[str, Any], np.ndarray]:
-    """A table as numbers, and for each column its number type or the texts that it indexes."""
-    kinds: dict[str, Any] = {}
-    matrix = np.zeros(table.shape[::-1])
-    for i, (name, column) in enumerate(table.items()):
-        if column.dtype.kind in "fiu":
-            kinds[str(name)], matrix[i] = str(column.dtype), column
-        else:
-            matrix[i], texts = column.factorize()
-            kinds[str(name)] = texts.tolist()
-    return kinds, matrix
-
-
-def _from_matrix(kinds: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            name: row.astype(kind)
-            if isinstance(kind, str)
-            else pd.array(kind, "str")[row.astype(int)]
-            for (name, kind), row in zip(kinds.items(), matrix, strict=True)
-        }
-    )
+        found = super().load(path)
+        return replace(found, cautions=tuple(Caution(k, tuple(n), v) for k, n, v in found.cautions))

@@ -1,0 +1,111 @@
+"""The posterior and evidence of a population of people with any likelihood."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp
+
+from _inference.chains import Trace, effective_size, log_normaliser
+from _inference.crowd import Points
+from _inference.gibbs import Gibbs, State
+from _inference.proposals import log_student, student_draws
+from _inference.sites import Frame, log_normal
+
+LEAST_EFFECTIVE = 200
+_WARM_UP = (10, 16, 26)
+_SWEEPS = 64
+_MOST_SWEEPS = 1024
+_ATTEMPTS = 3
+_STATES_KEPT = 128
+_EVIDENCE_POINTS = 256  # for each person and chain
+
+
+class Pooled(NamedTuple):
+    """A population's posterior, and draws of its people's standard values."""
+
+    trace: Trace
+    log_evidence: float
+    log_evidence_se: float
+    effective: float
+    people: Float[np.ndarray, "parameter person draw"] | None = None
+
+    @property
+    def failure(self) -> str:
+        """Why it is not to be trusted; empty if it is."""
+        return (
+            ""
+            if self.effective >= LEAST_EFFECTIVE
+            else (
+                f"The population's chains are not stable: they give {self.effective:.0f} effective "
+                f"draws, of the {LEAST_EFFECTIVE} that are needed. Use fewer predictors, or fix "
+                "parameters that these data say little about."
+            )
+        )
+
+
+def _run(gibbs: Gibbs, most: int) -> tuple[list[State], Trace, float]:
+    """Sweep until there are enough effective draws, unless that would take more than `most`.
+
+    A person whose chains have found different fits counts against it too.
+    """
+    states: list[State] = []
+    wanted = _SWEEPS
+    while True:
+        states += [gibbs.sweep().light() for _ in range(wanted - len(states))]
+        trace = np.array([state.population.T for state in states])
+        each = gibbs.hierarchy.effective(trace)
+        fits = effective_size(np.array([state.seen.log_likelihood.T for state in states]))
+        effective = float(min(each.min(), 4 * fits.min()))
+        if effective >= LEAST_EFFECTIVE or len(states) >= most * min(
+            1, 4 * effective / LEAST_EFFECTIVE
+        ):
+            return states, trace, effective
+        gibbs.tune(trace)
+        wanted = int(len(states) * np.clip(0.9 * LEAST_EFFECTIVE / effective, 1.15, 1.6))
+
+
+def pool(gibbs: Gibbs) -> Pooled:
+    """The posterior. Chains that are far from enough effective draws adapt anew, for longer."""
+    for sweeps in _WARM_UP:
+        gibbs.warm_up(max(sweeps, sweeps * gibbs.hierarchy.parameters // 10))
+    states, trace, effective = _run(gibbs, _MOST_SWEEPS)
+    for attempt in range(1, _ATTEMPTS):
+        if effective >= LEAST_EFFECTIVE:
+            break
+        gibbs.warm_up(_SWEEPS << attempt)
+        states, trace, effective = _run(gibbs, _MOST_SWEEPS << attempt)
+    kept = states[:: -(-len(states) // _STATES_KEPT)]
+    people = np.concatenate([state.seen.standard for state in kept], -1)
+    return Pooled(trace, *_evidence(gibbs, states, trace), effective, people)
+
+
+def _log_weights(frame: Frame, log_density: np.ndarray, white: Points) -> np.ndarray:
+    return log_density + frame.log_scale - log_student(white)
+
+
+def _marginal(gibbs: Gibbs, count: int, population: np.ndarray, state: State | None) -> np.ndarray:
+    """An unbiased estimate of each chain's density, with its people integrated out.
+
+    A state's own people are the first of the `count` draws. With that, the state is an exact draw
+    in the space of all the estimate's randomness, which is what the bridge needs.
+    """
+    _, mean, log_sd, frame = gibbs.priors(population.T)
+    weights = [_log_weights(frame, state.log_density, frame.whiten(state.points))] if state else []
+    while len(weights) < count:
+        white = student_draws(gibbs.rng, mean.shape)
+        seen = gibbs.crowd(frame.place(white))
+        density = seen.log_likelihood + log_normal(seen.standard, mean, log_sd)
+        weights.append(_log_weights(frame, density, white))
+    each = logsumexp(weights, axis=0) - np.log(count)
+    return each.sum(0) + gibbs.log_prior(population.T)
+
+
+def _evidence(gibbs: Gibbs, states: list[State], trace: Trace) -> tuple[float, float]:
+    """More people need more draws of each, and so get fewer of the population."""
+    count = int(np.clip(len(gibbs.group) / 3, 8, _EVIDENCE_POINTS / 4))
+    chosen = np.linspace(0, len(states) - 1, _EVIDENCE_POINTS // count // 2).astype(int)
+    values = np.array([_marginal(gibbs, count, trace[i], states[i]) for i in chosen])
+    density = partial(_marginal, gibbs, count, state=None)
+    return log_normaliser(density, trace, chosen, values, gibbs.rng)
