@@ -2,6 +2,7 @@ from . import figures as figures
 from ._analyses.compare import Comparison as Comparison
 from ._analyses.compare import select_models as select_models
 from ._analyses.describe import Description as Description
+from ._analyses.population import Population as Population
 from ._analyses.recover import Recovery as Recovery
 from ._analyses.simulate import draw_parameters as draw_parameters
 from ._analyses.simulate import simulate as simulate
@@ -31,9 +32,11 @@ from ._observer.noise import noise_density as noise_density
 from ._observer.percept import causal_percept as causal_percept
 from ._observer.percept import common_cause_probability as common_cause_probability
 from ._observer.rules import Rule as Rule
+from ._runs import load_results as load_results
 from ._workflows import compare as compare
 from ._workflows import describe as describe
-from ._workflows import load_results as load_results
+from ._workflows import fit_population as fit_population
+from ._workflows import power as power
 from ._workflows import recover_models as recover_models
 from ._workflows import recover_parameters as recover_parameters
 from ._workflows import sweep as sweep

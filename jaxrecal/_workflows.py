@@ -1,169 +1,56 @@
-"""Whole analyses: run the fits as jobs, gather them and, given a folder, save and report them."""
+"""Whole analyses: what the commands do, as functions."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from _inference.population import Population
 from _multisensory.cache import use_compilation_cache
-from _multisensory.device import device_name
 from _multisensory.errors import InputError
-from _multisensory.files import write_table
-from _multisensory.folder import ResultFolder, read_folder
-from _multisensory.jobs import Outcome, job_seed, run_jobs
+from _multisensory.files import digest, write_table
+from _multisensory.jobs import run_jobs
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.configure import Models, Setup
-from jaxrecal._analyses.describe import Description, describing, descriptive_models
-from jaxrecal._analyses.fits import Fits, fit_jobs, together
-from jaxrecal._analyses.history import FAMILY as HISTORY
-from jaxrecal._analyses.history import History, history_jobs
+from jaxrecal._analyses.describe import Description, descriptive_models
+from jaxrecal._analyses.fits import Fits
+from jaxrecal._analyses.population import Cohort
+from jaxrecal._analyses.power import Plan
+from jaxrecal._analyses.predictors import Question
 from jaxrecal._analyses.recover import Recovery, simulate_groups
-from jaxrecal._analyses.screening import LeftOut, screen
+from jaxrecal._analyses.screening import screen
 from jaxrecal._analyses.sweep import base_values, decoding_table, sweep_table
-from jaxrecal._data.records import SIGN_CONVENTION, Data, Design
-from jaxrecal._fitting.fit import Settings, fitting
-from jaxrecal._fitting.result import Fit, load_fit
+from jaxrecal._data.covariates import Covariates, with_groups, with_table
+from jaxrecal._data.records import Data, Design, checked_numbers
+from jaxrecal._data.spare import Spare
+from jaxrecal._fitting.fit import Settings, alone
 from jaxrecal._likelihood import catalogue
+from jaxrecal._likelihood.engines import RUNS
 from jaxrecal._likelihood.evaluate import checked_seed, planned
 from jaxrecal._likelihood.model import Model
-
-Folder = str | PathLike[str]
-_TABLES = {
-    "compare": ("evidence", "parameters"),
-    "describe": ("evidence", "parameters", "effects", "psychometric", "asymmetry"),
-    "recover models": ("evidence", "parameters", "accuracy", "confusion"),
-    "recover parameters": ("evidence", "parameters", "accuracy"),
-    "sweep": ("sweep",),
-}
-_HELD_OUT_TABLES = ("cross_validation", "held_out")
+from jaxrecal._pooling import measure_pooler, model_pooler
+from jaxrecal._runs import Folder, load_results, opened, run_fits
 
 
-def _tables(command: str, record: Mapping[str, Any]) -> tuple[str, ...]:
-    held_out = _HELD_OUT_TABLES * bool(record.get("cross_validate"))
-    return _TABLES[command] + held_out + ("history",) * ("history" in record)
+class _Study(NamedTuple):
+    """The participants to analyse, the run's notes on them, and their other columns."""
+
+    people: list[Data]
+    notes: dict[str, Any]
+    spare: Spare
+
+    def question(self, predictors: str | None, *, by_block: bool) -> Question | None:
+        """What the population is asked, which the notes then say."""
+        if predictors is None:
+            found = Question.unasked(self.people, by_block=by_block)
+        else:
+            found = Question.of(self.people, self.spare, predictors, by_block=by_block)
+        self.notes.update({"predictors": found.formula} if found else {})
+        return found
 
 
-@contextmanager
-def _opened(
-    out: Folder | None, command: str, record: Mapping[str, Any]
-) -> Iterator[ResultFolder | None]:
-    if out is None:
-        yield None
-        return
-    outputs = [f"{name}.csv" for name in _tables(command, record)]
-    with ResultFolder(
-        out, command=command, subfolder="fits", save=Fit.save, load=load_fit, outputs=outputs
-    ) as folder:
-        yield folder
-
-
-def _gathered(command: str, outcomes: Sequence[Outcome], record: Mapping[str, Any]) -> Fits:
-    """The result, from the jobs' outcomes and the run's record alone, as a folder holds them."""
-    fits = {}
-    for outcome in outcomes:
-        participant, model = outcome.name
-        fit, error = outcome.result, outcome.error
-        if fit and (fit.participant, fit.model) != outcome.name:
-            error = f"Its file holds {fit.model} of participant {fit.participant}."
-            fit = None
-        fits[participant, model] = fit or Fit(
-            data=Data(participant, (), record["groups"][participant]),
-            model=model,
-            family=record["families"].get(model, HISTORY),
-            seed=job_seed(record["seed"], *outcome.name),
-            status="failed",
-            message=str(error),
-            **{name: record[name] for name in ("method", "engine", "evidence_kind", "level")},
-        )
-    if command.startswith("recover"):
-        return Recovery(fits, record["truth"])
-    screened = tuple(LeftOut(*row) for row in record.get("left_out", ()))
-    if command != "describe":
-        return Comparison(fits, screened=screened)
-    kernels = {key: fits.pop(key) for key, fit in list(fits.items()) if fit.family == HISTORY}
-    return Description(fits, screened=screened, kernels=History(kernels))
-
-
-def _write(folder: Path, command: str, result: Fits, record: Mapping[str, Any]) -> None:
-    from jaxrecal._report import pages
-
-    for name in _tables(command, record):
-        write_table(getattr(result, name), folder / f"{name}.csv")
-    shown = {
-        k: v for k, v in record.items() if k not in ("groups", "families", "truth", "left_out")
-    }
-    if isinstance(result, Recovery):
-        pages.write_recovery(folder, result, shown, of_models=command == "recover models")
-    elif isinstance(result, Description):
-        pages.write_description(folder, result, shown)
-    elif isinstance(result, Comparison):
-        pages.write_comparison(folder, result, shown)
-
-
-def _run(
-    command: str,
-    batches: Sequence[tuple[Sequence[Data], Sequence[Model]]],
-    notes: Mapping[str, Any],
-    *,
-    out: Folder | None,
-    seed: int,
-    workers: int | None = None,
-    scheduler: Any = None,
-    keep_workers: bool = True,
-    progress: bool = True,
-    **options: Any,
-) -> Any:
-    checked_seed(seed)
-    settings = Settings.of(predictions=not command.startswith("recover"), **options)
-    run = describing if command == "describe" else fitting
-    jobs = [
-        job for people, models in batches for job in fit_jobs(people, models, settings, seed, run)
-    ]
-    if "history" in notes:
-        jobs += history_jobs(batches[0][0], notes["history"], notes.get("noise"), settings.level)
-    families = {model.name: model.family for _, models in batches for model in models}
-    record = {
-        "models": list(families),
-        "method": settings.fitter.method,
-        "engine": settings.engine.name,
-        **({"runs": settings.engine.runs} if settings.engine.runs else {}),
-        **settings.fitter.options,
-        **({"cross_validate": True} if settings.cross_validate else {}),
-        "evidence_kind": settings.fitter.evidence_kind,
-        "level": settings.level,
-        "seed": seed,
-        "device": "a Dask cluster" if scheduler else device_name(),
-        "sign": SIGN_CONVENTION,
-        **notes,
-        "families": families,
-        "groups": {data.participant: data.group for people, _ in batches for data in people},
-    }
-    with _opened(out, command, record) as folder:
-        if folder:
-            folder.record(record)
-        outcomes = run_jobs(
-            jobs,
-            workers=workers,
-            together=together,
-            on_host=settings.fitter.on_host,
-            scheduler=scheduler,
-            folder=folder,
-            last=not keep_workers,
-            progress=progress,
-            description="Fitting",
-        )
-        result = _gathered(command, outcomes, record)
-        if folder:
-            _write(folder.path, command, result, record)
-    return result
-
-
-def _participants(
-    study: Mapping[str, Data] | Data, paper: bool
-) -> tuple[list[Data], dict[str, Any]]:
+def _participants(study: Mapping[str, Data] | Data, paper: bool, covariates: Covariates) -> _Study:
     people = list(study.values()) if isinstance(study, Mapping) else [study]
     if not people or not all(isinstance(data, Data) for data in people):
         raise InputError("Give a study of one or more participants, as read_trials returns it.")
@@ -171,12 +58,14 @@ def _participants(
     if len(set_aside := getattr(study, "set_aside", ())):
         notes["rows set aside"] = set_aside["reason"].value_counts().to_dict()  # type: ignore[call-overload]
     if paper:
-        return people, notes | {"set-up": "as published"}
-    people, notes["left_out"] = screen(people)
+        notes["set-up"] = "as published"
+    else:
+        people, notes["left_out"] = screen(people)
     if not people:
         reasons = "; ".join(f"{who}: {why}" for who, _, why in notes["left_out"][:5])
         raise InputError(f"No participant is left to analyse ({reasons}). See `jaxrecal check`.")
-    return people, notes
+    spare = with_table(getattr(study, "spare", Spare()), people, covariates)
+    return _Study(people if covariates is None else with_groups(people, spare), notes, spare)
 
 
 def compare(
@@ -188,6 +77,8 @@ def compare(
     paper: bool = False,
     cross_validate: bool = False,
     trial_by_trial: bool = False,
+    predictors: str | None = None,
+    covariates: Covariates = None,
     **options: Any,
 ) -> Comparison:
     """Fit models to every participant, and rank them.
@@ -204,6 +95,9 @@ def compare(
         cross_validate: Also predict each session from the others.
         trial_by_trial: Add the models' trial-by-trial forms. Data with top-ups get them anyway,
             and so, if no model is named, do data with no post-test.
+        predictors: As in `fit_population`, which is run for each model that is named, or else for
+            the leading one. Without predictors or groups, it is not run.
+        covariates: As in `fit_population`.
         **options: Those of `fit` (`method`, `engine`, `runs`, `level` and the fitter's own).
             For priors: `wide=True`, `priors={name: four bounds}`, `fixed={name: value}`, or
             `options=` a TOML file. For the runner: `workers`, `scheduler` (a Dask client or
@@ -211,11 +105,16 @@ def compare(
     """
     options |= {"paper": paper, "cross_validate": cross_validate, "trial_by_trial": trial_by_trial}
     setup = Setup.taken_from(options)
-    people, notes = _participants(study, setup.paper)
+    people, notes, _ = read = _participants(study, setup.paper, covariates)
     if cross_validate and all(len({b.session for b in data.blocks}) < 2 for data in people):
         raise InputError("Cross-validation holds out sessions, so it needs two or more.")
     chosen = setup.models(models, people=people)
-    return _run("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
+    if question := read.question(predictors, by_block=False):
+        named = models is not None or bool(setup.variants)
+        options["pooler"] = model_pooler(
+            chosen, people, question, every=named and not setup.trial_by_trial
+        )
+    return run_fits("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
 def describe(
@@ -226,6 +125,8 @@ def describe(
     noise: str | None = None,
     paper: bool = False,
     history: int | None = None,
+    predictors: str | None = None,
+    covariates: Covariates = None,
     **options: Any,
 ) -> Description:
     """Measure each test block by itself: its PSS, JND and window, and from those the effects.
@@ -237,17 +138,134 @@ def describe(
         noise: `exponential` or `gaussian`; by default whichever fits each participant better.
         paper: Fit the paper's four descriptive models, in which blocks share one curve.
         history: Also measure the effect of this many earlier stimuli, and of the last answer.
+        predictors: A formula for the population of each measure; see `fit_population`. Here they
+            may differ between a person's blocks, as `phase`, `condition`, `session` and
+            `adapter_soa` do. With groups, the default is `group * phase`.
+        covariates: As in `fit_population`.
         **options: As in `compare`.
     """
     if options.get("cross_validate"):
         raise InputError("Descriptive models predict no new session. Cross-validate with compare.")
     options["paper"] = paper
     setup = Setup.taken_from(options)
-    people, notes = _participants(study, setup.paper)
+    people, notes, _ = read = _participants(study, setup.paper, covariates)
     chosen = setup.models(None, descriptive_models(people, setup.paper, noise))
     chosen = [model for model in chosen if model.descriptive]
     notes |= {} if history is None else {"history": history, "noise": noise}
-    return _run("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
+    asked = read.question(predictors, by_block=True)
+    if question := asked or (history and len(people) > 1 and read.question("1", by_block=True)):
+        options["pooler"] = measure_pooler(question, measures=asked is not None)
+    return run_fits("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
+
+
+def fit_population(
+    model: Model | str,
+    study: Mapping[str, Data],
+    predictors: str | None = None,
+    *,
+    covariates: Covariates = None,
+    seed: int = 0,
+    engine: str = "moments",
+    runs: int = RUNS,
+    level: float = 0.9,
+) -> Population:
+    """Fit a hierarchical model to everyone at once. Check the result's `status`.
+
+    Each parameter is normal over people, on its own scale. Its mean is linear in the predictors,
+    and each group has its own sd. Nobody is left out. `compare` does the same as a job, with a
+    folder, a cluster and a report.
+
+    Args:
+        model: A process model or its name. Its priors only say where the population's is centred.
+        study: What `read_trials` returns.
+        predictors: Column names joined by `+`, `:` or `*`, as in `group + age`; `1` for none. By
+            default `group`, if there are groups. A column that holds text is a category.
+        covariates: A table or a file with a row for each participant, such as BIDS's
+            `participants.tsv`. Predictors can also be columns of the trials.
+        seed: The same seed gives the same fit.
+        engine: As in `fit`.
+        runs: As in `fit`.
+        level: The probability inside the intervals.
+    """
+    read = _participants(study, True, covariates)
+    question = read.question(predictors, by_block=False) or read.question("1", by_block=False)
+    chosen, settings = catalogue.model(model), Settings.of(engine=engine, runs=runs, level=level)
+    assert question
+    for data in read.people:
+        alone(chosen, data)
+    with use_compilation_cache():
+        return Cohort(chosen, read.people, question).fit(settings, checked_seed(seed))
+
+
+def power(
+    difference: Mapping[str, float],
+    model: Model | str = "correction-specific",
+    design: Design | None = None,
+    *,
+    participants: Sequence[int] = (10, 20, 40, 80),
+    population: Mapping[str, Sequence[float]] | None = None,
+    parameters_from: Comparison | Folder | None = None,
+    level: float = 0.9,
+    out: Folder | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """How often `fit_population` would show a difference between two groups, by their size.
+
+    The columns are `participants` (in each group), `power` and `false_positives`, with the Monte
+    Carlo error of each.
+
+    Args:
+        difference: One parameter, and how the second group's median differs: by this ratio, or
+            for a parameter that may be negative, such as `bias`, by this amount.
+        model: A process model or its name.
+        design: The experiment; by default the paper's.
+        participants: The sizes of each group.
+        population: For any parameters, the first group's median, and perhaps its sd on the
+            parameter's scale (0.3 on the log scale is about 30%).
+        parameters_from: A comparison, or its folder, for the other parameters. It gives its
+            population's first group, or else its estimates. By default people are typical ones.
+        level: A difference is shown if the interval with this probability excludes zero.
+        out: A folder for `power.csv` and `report.html`.
+        seed: The same seed gives the same table.
+        **options: Those of `compare` for the priors and the runner.
+    """
+    sizes = np.unique(checked_numbers("participants", participants, 2, 2000, whole=True)).astype(
+        int
+    )
+    level, seed = Settings.of(level=level).level, checked_seed(seed)
+    chosen = Setup.taken_from(options).models([model], people=planned(design), rivals=False)[0]
+    design = (design or Design.paper()).in_order() if chosen.history else design
+    source: Any = _loaded(parameters_from)
+    if source is not None:
+        fitted = getattr(source, "populations", {}).get(chosen.name)
+        source = fitted if fitted and fitted.status == "ok" else source.parameters
+    with use_compilation_cache(), opened(out, "power", {}) as folder:
+        plan = Plan.of(chosen, design, difference, population or {}, source)
+        record = {"model": chosen.name, "difference": difference, "participants": sizes}
+        record |= {
+            "level": level,
+            "seed": seed,
+            "design and population": digest((design, plan.arms))[:12],
+        }
+        if folder:
+            folder.record(record)
+        last = not options.pop("keep_workers", True)
+        outcomes = run_jobs(plan.jobs(seed), last=last, description="Simulating", **options)
+        if errors := [outcome.error for outcome in outcomes if outcome.error]:
+            raise InputError(f"These people cannot be simulated and fitted: {errors[0]}")
+        pools: Any = [outcome.result for outcome in outcomes]
+        table = plan.table(pools, sizes.tolist(), level, seed)
+        if folder:
+            from jaxrecal._report.pages import write_power
+
+            write_table(table, folder.path / "power.csv")
+            write_power(folder.path, table, plan.population, record)
+    return table
+
+
+def _loaded(source: Comparison | Folder | None) -> Fits | None:
+    return source if source is None or isinstance(source, Fits) else load_results(source)
 
 
 def _simulated(
@@ -257,11 +275,7 @@ def _simulated(
     seed: int,
     source: Comparison | Folder | None,
 ) -> tuple[list[Data], dict[str, Any]]:
-    fitted = (
-        None
-        if source is None
-        else (source if isinstance(source, Fits) else load_results(source)).parameters
-    )
+    fitted = loaded.parameters if (loaded := _loaded(source)) else None
     with use_compilation_cache():
         people, truth = simulate_groups(models, design, participants, checked_seed(seed), fitted)
     posts = [block for block in people[0].blocks if block.phase == "post"]
@@ -300,7 +314,7 @@ def recover_models(
     """
     chosen = Setup.taken_from(options).models(models, people=planned(design))
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
-    return _run("recover models", [(people, chosen)], notes, out=out, seed=seed, **options)
+    return run_fits("recover models", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
 def recover_parameters(
@@ -319,7 +333,7 @@ def recover_parameters(
     )
     people, notes = _simulated(chosen, design, participants, seed, parameters_from)
     batches = [([data for data in people if data.group == model.name], [model]) for model in chosen]
-    return _run("recover parameters", batches, notes, out=out, seed=seed, **options)
+    return run_fits("recover parameters", batches, notes, out=out, seed=seed, **options)
 
 
 def sweep(
@@ -344,7 +358,7 @@ def sweep(
         exposure_trials: The length of the exposure.
         out: A folder for `sweep.csv` and `report.html`.
     """
-    with use_compilation_cache(), _opened(out, "sweep", {}) as folder:
+    with use_compilation_cache(), opened(out, "sweep", {}) as folder:
         table = sweep_table(vary, model, values, base, adapter_soas, exposure_trials)
         if folder:
             from jaxrecal._report.pages import write_sweep
@@ -365,18 +379,3 @@ def sweep(
                 )
             write_sweep(folder.path, table, decoding, record)
     return table
-
-
-def load_results(folder: Folder, *, report: bool = False) -> Any:
-    """The `Comparison`, `Description` or `Recovery` in a folder, from its saved fits alone.
-
-    With `report`, its tables and `report.html` are written again.
-    """
-    run = read_folder(folder, load_fit)
-    if run.command not in _TABLES or not run.outcomes:
-        raise InputError(f"{folder} holds no fits of jaxrecal: it was made by `{run.command}`.")
-    result = _gathered(run.command, run.outcomes, run.settings)
-    if report:
-        with _opened(folder, run.command, run.settings):
-            _write(Path(folder), run.command, result, run.settings)
-    return result

@@ -8,6 +8,7 @@ from jaxrecal._report.curves import (
     sweep_curves,
 )
 from jaxrecal._report.history import history_kernel
+from jaxrecal._report.populations import population_differences, power_curve, typical_values
 from jaxrecal._report.raw import raw_proportions
 from jaxrecal._report.states import state_course
 from jaxrecal._report.summaries import (
@@ -29,9 +30,12 @@ __all__ = [
     "intervals",
     "parameter_recovery",
     "population_code",
+    "population_differences",
+    "power_curve",
     "psychometric_functions",
     "raw_proportions",
     "residuals",
     "state_course",
     "sweep_curves",
+    "typical_values",
 ]

@@ -1,12 +1,14 @@
 """The comparison of models across a group."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from _inference.population import COLUMNS, Population
 from _inference.selection import ranked, select_models
 from jaxrecal._analyses import contrasts
 from jaxrecal._analyses.fits import Fits, without_blank_labels
@@ -19,6 +21,8 @@ _REFERENCES = ("unchanged-specific", "unchanged-independent", "correction-indepe
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Fits):
     """Models fitted to a study. Besides these tables it has `evidence`, `parameters` and `fits`."""
+
+    pool: Callable[[], dict[str, Population]] = field(default=dict, kw_only=True)
 
     @cached_property
     def _log_evidence(self) -> pd.DataFrame:
@@ -87,10 +91,28 @@ class Comparison(Fits):
         return contrasts.mean_over_participants(own, self.level)
 
     @cached_property
+    def populations(self) -> dict[str, Population]:
+        """The hierarchical fits: by model, or in a description by measure."""
+        return self.pool()
+
+    def pooled(self, name: str) -> pd.DataFrame:
+        """One of the populations' tables, such as `typical` or `differences`, under `model`."""
+        parts = [getattr(p, name).assign(model=p.model) for p in self.populations.values()]
+        columns = ["model", *COLUMNS[name]]
+        parts = [part[columns] for part in parts if len(part)]
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+
+    @property
+    def population(self) -> pd.DataFrame:
+        """The populations' coefficients, each on its parameter's linear, log or logit scale."""
+        return self.pooled("coefficients").drop(columns="scale")
+
+    @cached_property
     def group_differences(self) -> pd.DataFrame:
-        """Differences between groups in each parameter's typical value, with their intervals."""
-        each = ([self.fits[label, model] for label in self.kept] for model in self.models)
-        return pd.concat(map(contrasts.between_groups, each), ignore_index=True)
+        """`group` less `versus` in each parameter's typical value, in its units and as a ratio."""
+        table = self.pooled("differences").rename(columns={"level": "group"})
+        table = table[table.pop("predictor").str.casefold() == "group"].reset_index(drop=True)
+        return table[[*table.columns.drop("within"), "within"]]
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

@@ -1,6 +1,5 @@
-"""Differences between conditions, within participants, and between groups."""
+"""Differences between conditions, within participants."""
 
-from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from _inference.groups import typical_values
-from _inference.result import PRIOR_COLUMNS, Summary
+from _inference.result import Summary
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.parameters import labelled, name_of
 
@@ -46,34 +44,3 @@ def mean_over_participants(contrasts: pd.DataFrame, level: float) -> pd.DataFram
     centre, reach = own.mean(), t_reach(own.sem(), own.count(), level)
     found = {"difference": centre, "lower": centre - reach, "upper": centre + reach}
     return pd.DataFrame(found | {"participants": own.count()}).reset_index()
-
-
-def between_groups(fits: Sequence[Fit]) -> pd.DataFrame:
-    """`group` minus `versus` in each parameter's typical value, from one model's valid fits."""
-    rows = []
-    if len({fit.data.group for fit in fits}) < 2:
-        return pd.DataFrame()
-    for label in dict.fromkeys(str(label) for fit in fits for label in fit.samples):
-        own = [fit for fit in fits if label in fit.samples]
-        groups = [fit.data.group for fit in own]
-        typical = typical_values(
-            np.array([fit.samples[label] for fit in own]),
-            np.array(
-                [
-                    fit.parameters[list(PRIOR_COLUMNS)].to_numpy()[fit.samples.columns == label][0]
-                    for fit in own
-                ]
-            ),
-            groups,
-            with_prior=own[0].evidence_kind != "bic",
-        )
-        for versus, group in combinations(sorted(typical), 2):
-            shares = [0.5, (1 - own[0].level) / 2, (1 + own[0].level) / 2]
-            middle, lower, upper = np.quantile(typical[group] - typical[versus], shares)
-            several = min(groups.count(group), groups.count(versus)) > 1
-            rows.append(
-                {"model": own[0].model, "parameter": label, "group": group, "versus": versus}
-                | {"difference": middle}
-                | {"lower": lower if several else np.nan, "upper": upper if several else np.nan}
-            )
-    return pd.DataFrame(rows)

@@ -64,9 +64,16 @@ class Description(Comparison):
 
     @cached_property
     def group_history(self) -> pd.DataFrame:
-        """Their means over participants."""
-        own = self.history[self.history["participant"].isin(self.kept)].dropna(subset="estimate")
-        return group_mean(own, ["phase", "term"], "estimate", self.level)
+        """Their typical values in each group, or the plain mean of fewer than three people."""
+        typical = self.pooled("typical").rename(columns={"parameter": "term", "cell": "group"})
+        typical = typical[typical["model"].str.startswith("history-")]
+        if typical.empty:
+            own = self.history[self.history["participant"].isin(self.kept)]
+            return group_mean(
+                own.dropna(subset="estimate"), ["phase", "term"], "estimate", self.level
+            )
+        table = typical.assign(phase=typical["model"].str.removeprefix("history-"))
+        return without_blank_labels(table[["phase", "term", "group", "estimate", "lower", "upper"]])
 
     @cached_property
     def measured(self) -> Fits:

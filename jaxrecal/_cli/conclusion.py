@@ -20,7 +20,7 @@ def conclude(result: Fits, out: Path) -> None:
     from jaxrecal._analyses.recover import Recovery
     from jaxrecal._data.records import SIGN_CONVENTION
     from jaxrecal._likelihood.catalogue import BY_BLOCK_MODELS
-    from jaxrecal._report import findings
+    from jaxrecal._report import findings, populations
 
     if isinstance(result, Recovery):
         of_models = len(result.fits) > len(result.participants)
@@ -37,10 +37,16 @@ def conclude(result: Fits, out: Path) -> None:
         if len(result.cross_validation):
             click.echo()
             print_table(result.cross_validation, title="Held-out sessions")
+        for model, typical, differences in populations.by_model(result):
+            click.echo()
+            print_table(typical.drop(columns="model"), title=f"Typical values: {model}")
+            click.echo()
+            print_table(populations.readable(differences), title=f"Differences: {model}")
         if isinstance(result, Description):
             lines = findings.description_finding(result)
         else:
             lines = findings.comparison_finding(result)
     click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
-    if len(result.problems):
+    pooled = result.populations.values() if isinstance(result, Comparison) else ()
+    if len(result.problems) or any(population.status != "ok" for population in pooled):
         click.get_current_context().exit(3)

@@ -25,6 +25,14 @@ from jaxrecal._cli.shared import (
 if TYPE_CHECKING:
     from jaxrecal._data.records import Study
 
+_predictors = click.option(
+    "--predictors", metavar="FORMULA",
+    help="Columns joined by + : or *, for a hierarchical model.  [default: any groups]",
+)  # fmt: skip
+_covariates = click.option(
+    "--covariates", type=PATH, metavar="FILE",
+    help="More columns, with a row for each participant, such as participants.tsv.",
+)  # fmt: skip
 _DEMO = {
     "bias": [-30, 10, -15],
     "tau_a": [55, 85, 70],
@@ -47,6 +55,8 @@ _DEMO = {
 @models_option
 @trial_by_trial_option
 @click.option("--cross-validate", is_flag=True, help="Also predict each session from the others.")
+@_predictors
+@_covariates
 @fitting_options
 @reading_options
 def compare(
@@ -76,6 +86,8 @@ def compare(
     metavar="N",
     help="Also measure the effect of the last N stimuli, and of the last answer.",
 )
+@_predictors
+@_covariates
 @fitting_options
 @reading_options
 def describe(read: Callable[[], Study], out: Path, **options: Any) -> None:

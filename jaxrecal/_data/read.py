@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 
 import numpy as np
@@ -19,7 +21,8 @@ from jaxrecal._data.options import ReadOptions, resolve_options, spell
 from jaxrecal._data.records import TASKS, Study
 from jaxrecal._data.rows import LABELS, Rows, read_rows
 from jaxrecal._data.sequence import NO_ANSWER, TEST
-from jaxrecal._data.sources import Source, load_sheets
+from jaxrecal._data.sources import Sheet, Source, load_sheets
+from jaxrecal._data.spare import Spare, SpareSheet
 from jaxrecal._data.timeline import place_exposures
 
 Code = str | int | float
@@ -103,7 +106,7 @@ def read_trials(
     given = {name: value for name, value in locals().items() if name not in ("source", "options")}
     settings = resolve_options(options, given)
     notes: list[str] = []
-    tables = _read_tables(source, settings, notes)
+    tables, unused = _read_tables(source, settings, notes)
     _check_selection(tables, settings, notes)
     set_aside = pd.concat([table.set_aside for table in tables], ignore_index=True)
     rows = _join(tables, set_aside)
@@ -118,14 +121,33 @@ def read_trials(
     trials = rows[rows["answer"] != NO_ANSWER].reset_index(drop=True)
     run_guards(trials, blocks, tables, settings)
     notes += _closing_notes(trials, list(data), tables, settings)
-    return Study(data, set_aside, tuple(dict.fromkeys(notes)))
+    labels = [(label, block.label) for label, own in data.items() for block in own.blocks]
+    spare = Spare(_spare_sheets(unused, trials), labels, settings.encoding, settings.decimal)
+    return Study(data, set_aside, tuple(dict.fromkeys(notes)), spare)
 
 
-def _read_tables(source: Source, options: ReadOptions, notes: list[str]) -> list[Rows]:
-    tables = []
+def _spare_sheets(unused: Sequence[Sheet], trials: pd.DataFrame) -> list[SpareSheet]:
+    place, block = trials["place"].to_numpy(), trials["block"].to_numpy()
+    edges = np.searchsorted(trials["source"], range(len(unused) + 1))
+    return [
+        SpareSheet(s.name, s.header, s.cells.iloc[place[a:b]], s.decimal_point, block[a:b])
+        for s, (a, b) in zip(unused, pairwise(edges), strict=True)
+        if s.header
+    ]
+
+
+def _read_tables(
+    source: Source, options: ReadOptions, notes: list[str]
+) -> tuple[list[Rows], list[Sheet]]:
+    """Each sheet's trials, and its columns that no role took."""
+    tables, unused = [], []
     for sheet in load_sheets(source, options, notes):
         if len(sheet.cells):
             tables.append(read_rows(sheet, options, notes))
+            taken = {"", *tables[-1].names.values()}
+            left = [i for i, name in enumerate(sheet.header) if name not in taken]
+            header = [sheet.header[i] for i in left]
+            unused.append(replace(sheet, header=header, cells=sheet.cells.iloc[:, left]))
         else:
             detail = ": it has a header but no trials" if sheet.header else ""
             notes.append(f"{sheet.name} is empty{detail}.")
@@ -138,7 +160,7 @@ def _read_tables(source: Source, options: ReadOptions, notes: list[str]) -> list
             f"{without[0].source} has no column for phase, though other tables have. Add one, or "
             f"give the phase of such tables with {spell('phase', 'pre')} or post."
         )
-    return tables
+    return tables, unused
 
 
 def _check_selection(tables: Sequence[Rows], options: ReadOptions, notes: list[str]) -> None:

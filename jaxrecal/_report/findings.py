@@ -17,6 +17,7 @@ from jaxrecal._data.records import SIGN_CONVENTION
 from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood.catalogue import NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
+from jaxrecal._report import populations
 from jaxrecal._report.history import history_finding
 
 _MOST_CAVEATS = 3
@@ -231,7 +232,11 @@ def caveats(comparison: Comparison) -> Iterator[str]:
 
 def comparison_finding(comparison: Comparison) -> list[str]:
     """The answers, then at most three things that could change them."""
-    return [*_answers(comparison), *islice(caveats(comparison), _MOST_CAVEATS)]
+    return [
+        *_answers(comparison),
+        *populations.finding(comparison),
+        *islice(caveats(comparison), _MOST_CAVEATS),
+    ]
 
 
 def _effect_sizes(effects: pd.DataFrame, level: float) -> str:
@@ -301,6 +306,7 @@ def description_finding(description: Description) -> list[str]:
     elif len(effects):
         found.append("Effects need both a pre-test and a post-test, so only curves are described.")
     found.append(_curve_sizes(description))
+    found += populations.finding(description)
     found += history_finding(description.kernels, description.group_history)
     if PAPERS_MEASURE not in description.models:
         noise = description.psychometric.drop_duplicates("participant")["noise"].value_counts()
@@ -334,3 +340,14 @@ def recovery_finding(recovery: Recovery, *, of_models: bool) -> list[str]:
         if len(poor := table.loc[table["correlation"] < 0.7, "parameter"].unique()):
             found.append(f"Estimates correlate below 0.7 with the truth for: {', '.join(poor)}.")
     return found + _kind(recovery) + [*_left_out(recovery)]
+
+
+def power_finding(table: pd.DataFrame) -> str:
+    """The least size with 80% power, or else the power of the greatest."""
+    enough = table[table["power"] >= 0.8]
+    row = enough.iloc[0] if len(enough) else table.iloc[-1]
+    return "No size here reaches 80% power. " * enough.empty + (
+        f"With {row['participants']:.0f} "
+        f"in each group the power is {row['power']:.0%} ± {row['power_se']:.0%}, and "
+        f"{row['false_positives']:.0%} of studies show a difference that is not there."
+    )

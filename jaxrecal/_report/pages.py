@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from _inference.power import STUDIES
 from _multisensory.page import Section, write_report
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
@@ -14,7 +15,7 @@ from jaxrecal._analyses.describe import Description
 from jaxrecal._analyses.fits import Fits, without_blank_labels
 from jaxrecal._analyses.recover import Recovery
 from jaxrecal._report import curves as draw
-from jaxrecal._report import findings, states, summaries
+from jaxrecal._report import findings, populations, states, summaries
 from jaxrecal._report import sections as parts
 from jaxrecal._report.history import history_sections
 
@@ -30,6 +31,7 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
         )
         sections += [
             *parts.ranking(comparison),
+            *populations.sections(comparison),
             *states.sections(comparison),
             *parts.effects(comparison, observed, predicted, best),
             *parts.responses(comparison, best),
@@ -37,7 +39,11 @@ def write_comparison(folder: Path, comparison: Comparison, settings: Mapping[str
         ]
         if len(course := comparison.gather(lambda fit: fit.predictions.course, [best], kept)):
             course = curves.group_curves(
-                course, ["condition", "adapter_soa_ms"], "trial", "effect_ms", comparison.level
+                parts.apart(comparison, course),
+                ["condition", "adapter_soa_ms"],
+                "trial",
+                "effect_ms",
+                comparison.level,
             )
             text = f"How the effect builds up in {best}: {parts.spread(comparison)}."
             sections.append(
@@ -72,6 +78,7 @@ def write_description(folder: Path, description: Description, settings: Mapping[
         (model,) = measured.models
         observed = measured.gather(lambda fit: fit.predictions.effects, [model])
         sections += [
+            *populations.sections(description),
             *parts.effects(measured, observed, pd.DataFrame(), model),
             *parts.responses(measured, model),
             *parts.measures(measured, description.psychometric),
@@ -154,6 +161,27 @@ def write_sweep(
                 partial(draw.sweep_curves, table),
                 table,
             ),
+        ],
+        settings=settings,
+    )
+
+
+def write_power(
+    folder: Path, table: pd.DataFrame, population: pd.DataFrame, settings: Mapping[str, Any]
+) -> None:
+    """The report of `power`."""
+    text = (
+        f"The share of {STUDIES:,} simulated studies in which the {settings['level']:.0%} interval "
+        "shows the difference, and the share in which it shows one between two like groups. Bars "
+        "are two Monte Carlo errors. It approximates the full hierarchical fit."
+    )
+    write_report(
+        folder,
+        title="Temporal recalibration: power",
+        finding=[findings.power_finding(table)],
+        sections=[
+            Section("Power", text, "power", partial(populations.power_curve, table), table),
+            Section("The two groups", "Each parameter is normal on its scale.", table=population),
         ],
         settings=settings,
     )

@@ -17,6 +17,7 @@ from jaxrecal._report import findings, summaries
 
 # A figure with a panel or a row for each participant shows no more than this many.
 _MOST_PANELS = 60
+_MOST_GROUPS = 6
 SIGNS = f"{SIGN_CONVENTION} An effect is the change in the SOA that seems simultaneous."
 
 
@@ -37,6 +38,23 @@ def _shown(fits: Fits) -> tuple[list[str], str]:
         else ""
     )
     return fits.kept[:_MOST_PANELS], more
+
+
+def _groups(fits: Fits) -> dict[str, list[str]]:
+    """The kept participants of each group; of one nameless group if there are too many to draw."""
+    found: dict[str, list[str]] = {}
+    for label in fits.kept:
+        found.setdefault(fits.fits[label, fits.models[0]].data.group, []).append(label)
+    return found if 1 < len(found) <= _MOST_GROUPS else {"": fits.kept}
+
+
+def apart(fits: Fits, table: pd.DataFrame, column: str = "condition") -> pd.DataFrame:
+    """The table with each participant's group in front of a label, to draw groups apart."""
+    if table.empty:
+        return table
+    groups = {label: group for group, own in _groups(fits).items() for label in own}
+    both = table["participant"].map(groups) + ", " + table[column]
+    return table.assign(**{column: both.str.removeprefix(", ").str.removesuffix(", ")})
 
 
 def optional(title: str, text: str, table: pd.DataFrame) -> Iterator[Section]:
@@ -100,13 +118,13 @@ def effects(
         return
     unknown = len(observed) > 0 and observed["adapter_soa_ms"].isna().any()
     points = curves.group_mean(
-        observed,
+        apart(fits, observed),
         ["condition", "adapter_soa_ms", *["session"] * bool(unknown)],
         "effect_ms",
         fits.level,
     )
     lines = curves.group_curves(
-        predicted,
+        apart(fits, predicted),
         ["model", "condition", "exposure_trials"],
         "adapter_soa_ms",
         "effect_ms",
@@ -137,7 +155,16 @@ def effects(
 
 
 def responses(fits: Fits, model: str) -> Iterator[Section]:
-    table = curves.psychometric_table(fits, model, fits.kept)
+    each = {
+        group: curves.psychometric_table(fits, model, own) for group, own in _groups(fits).items()
+    }
+    table = pd.concat(
+        [
+            own.assign(panel=f"{group}: " * bool(group) + own["panel"])
+            for group, own in each.items()
+        ],
+        ignore_index=True,
+    )
     text = f"Points are data, and lines are {model}"
     yield Section(
         "Psychometric functions",
@@ -194,16 +221,11 @@ def estimates(comparison: Comparison) -> Iterator[Section]:
         "With t intervals over participants.",
         _beside_rates(comparison, comparison.mean_contrasts),
     )
-    yield from optional(
-        "Differences between groups",
-        f"Group less versus, in each parameter's typical value, with {intervals(comparison)} that "
-        "allow for how precisely each person is measured. They are not corrected for their number.",
-        _beside_rates(comparison, comparison.group_differences),
-    )
 
 
 def measures(fits: Fits, psychometric: pd.DataFrame) -> Iterator[Section]:
     each = curves.measures_table(psychometric[psychometric["participant"].isin(fits.kept)])
+    each = apart(fits, each, "test")
     means = curves.group_mean(each, ["measure", "test"], "estimate", fits.level)
     yield Section(
         "Subjective simultaneity, JND and window",

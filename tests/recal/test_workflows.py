@@ -61,12 +61,19 @@ def test_the_variant_wins_and_its_contrast_holds_the_truth(compared):
     np.testing.assert_allclose(comparison.mean_contrasts[["lower", "upper"]].iloc[0], expected)
 
 
-def test_group_differences_hold_the_difference_between_precise_people(compared):
-    _, comparison = compared
+def test_the_population_reaches_beyond_the_prior_and_gives_the_group_differences(compared):
+    folder, comparison = compared
+    population = comparison.populations[VARIANT]
+    pooled = population.parameters.query("parameter == 'bias'")
+    np.testing.assert_allclose(sorted(pooled["estimate"]), [*TRUTH["bias"], 220], atol=12)
     row = comparison.group_differences.query("model == @VARIANT and parameter == 'bias'").iloc[0]
     assert (row["group"], row["versus"]) == ("young", "old")
-    # With two people in a group, the groups' common prior draws them together a little.
-    assert row["lower"] < 30 < row["difference"] < 40 < row["upper"]
+    saved = pd.read_csv(folder / "population.csv").query(
+        "model == @VARIANT and parameter == 'bias'"
+    )
+    assert saved["estimate"].iloc[1] == pytest.approx(row["difference"])
+    assert row["lower"] < 45 - 230 / 3 < row["upper"]
+    assert population.log_evidence > comparison.populations[BASE].log_evidence + 20
 
 
 def test_tables_have_their_columns_and_no_number_from_a_failed_fit(compared):

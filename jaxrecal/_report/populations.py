@@ -1,0 +1,189 @@
+"""Populations and power: their figures, their sections of a report, and their sentences."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from _multisensory.page import Section
+from _multisensory.plotting import literal, panels
+from jaxrecal._analyses.compare import Comparison
+from jaxrecal._report.style import colour, title
+
+_MOST_TOLD = 4
+_RATIO = ["ratio", "ratio_lower", "ratio_upper"]
+
+
+def _forest(table: pd.DataFrame, shade: pd.Series) -> tuple[Figure, list[Any]]:
+    """A panel for each `panel`, with the `value`, `lower` and `upper` of each `row`."""
+    groups, rows = list(table.groupby("panel", sort=False)), list(dict.fromkeys(table["row"]))
+    columns = min(len(groups), 4 if max(map(len, rows)) < 20 else 3)
+    size = (min(3.4, 8 / columns) + 0.04 * max(map(len, rows)) / columns, 0.9 + 0.22 * len(rows))
+    figure, axes = panels(-(-len(groups) // columns), columns, size=size, sharey=True)
+    for panel, (name, own) in zip(axes.flat, groups, strict=False):
+        at, shades = own["row"].map(rows.index), list(shade[own.index])
+        panel.hlines(at, own["lower"], own["upper"], color=shades, linewidth=1.4)
+        panel.scatter(own["value"], at, c=shades, s=14, zorder=3)
+        panel.locator_params(axis="x", nbins=3)
+        title(panel, name)
+    for panel in axes.flat[len(groups) :]:
+        panel.remove()
+    axes[0, 0].set_yticks(range(len(rows)), [literal(row) for row in rows])
+    axes[0, 0].set_ylim(len(rows) - 0.4, -0.6)
+    return figure, list(zip(axes.flat, groups, strict=False))
+
+
+def _with_unit(table: pd.DataFrame) -> pd.Series:
+    return (table["parameter"] + " (" + table["unit"] + ")").str.removesuffix(" ()")
+
+
+def typical_values(typical: pd.DataFrame) -> Figure:
+    """A population's `typical`: a panel for each parameter, and a colour for each group."""
+    table = typical.assign(
+        panel=_with_unit(typical), row=typical["cell"], value=typical["estimate"]
+    )
+    teams, _ = pd.factorize(typical["cell"].str.partition(", ")[0])
+    return _forest(table, pd.Series(map(colour, teams), typical.index))[0]
+
+
+def _comparisons(differences: pd.DataFrame) -> pd.Series:
+    per_unit = differences["level"] == "+1"
+    what = (differences["level"] + " against " + differences["versus"]).mask(
+        per_unit, "per unit of " + differences["predictor"]
+    )
+    return (what + " (" + differences["within"] + ")").str.removesuffix(" ()")
+
+
+def _shown(differences: pd.DataFrame) -> pd.Series:
+    return (differences["lower"] > 0) | (differences["upper"] < 0)
+
+
+def population_differences(differences: pd.DataFrame) -> Figure:
+    """A population's `differences`, as ratios where it has them. Grey ones may be none."""
+    ratio = differences["ratio"].notna()
+    ends = differences[["difference", "lower", "upper"]].to_numpy(float)
+    ends = np.where(ratio.to_numpy()[:, None], differences[_RATIO].to_numpy(float), ends)
+    table = pd.DataFrame(ends, differences.index, ["value", "lower", "upper"]).assign(
+        panel=_with_unit(differences).mask(ratio, differences["parameter"] + " (ratio)"),
+        row=_comparisons(differences),
+    )
+    figure, drawn = _forest(table, _shown(differences).map({True: colour(0), False: "0.55"}))
+    for panel, (_, own) in drawn:
+        is_ratio = ratio[own.index].all()
+        panel.axvline(float(is_ratio), color="0.3", linewidth=0.7)
+        if is_ratio and (far := np.exp(abs(np.log(own[["lower", "upper"]])).max().max())) > 2:
+            tick = 2 ** np.floor(np.log2(far))
+            panel.set_xscale("log")
+            panel.set_xticks([1 / tick, 1, tick], [f"1/{tick:g}", "1", f"{tick:g}"])
+            panel.xaxis.set_minor_locator(NullLocator())
+    return figure
+
+
+def readable(differences: pd.DataFrame) -> pd.DataFrame:
+    """The table with one column that says what is compared, and no empty columns."""
+    table = differences.assign(compared=_comparisons(differences))
+    columns = ["parameter", "compared", "difference", "lower", "upper", "unit", *_RATIO]
+    return table[columns].dropna(axis=1, how="all")
+
+
+def by_model(comparison: Comparison) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
+    """The typical values and differences of each model that was asked about predictors."""
+    differences, typical = (comparison.pooled(name) for name in ("differences", "typical"))
+    for model, own in differences.groupby("model", sort=False):
+        yield str(model), typical[typical["model"] == model], own
+
+
+def sections(comparison: Comparison) -> Iterator[Section]:
+    """For each model: the typical values, the differences, the coefficients and the sds."""
+    level = f"{comparison.level:.0%} intervals"
+    for model, typical, differences in by_model(comparison):
+        fits = [one for one in comparison.populations.values() if one.model == model]
+        of = model if model in comparison.populations or model.startswith("history") else ""
+        text = (
+            f"The median person's values in a hierarchical model of {of or 'each measure'} with the predictors "
+            f"{fits[0].predictors}, with {level}. Covariates are at their means."
+        )
+        if "effect" in set(typical["parameter"]):
+            text += " Where adapters are known, an effect is toward its adapter."
+        if len(fits) == 1:
+            text += (
+                f" Its log evidence is {fits[0].log_evidence:.1f} ± {fits[0].log_evidence_se:.1f}."
+            )
+        yield Section(
+            f"Typical values: {of}".removesuffix(": "),
+            text,
+            f"typical-{of}".rstrip("-"),
+            partial(typical_values, typical),
+            typical.drop(columns="model"),
+        )
+        yield Section(
+            f"Differences: {of}".removesuffix(": "),
+            f"The {level} allow for how precisely each person is measured. They are not corrected "
+            "for their number. Grey ones include no difference.",
+            f"differences-{of}".rstrip("-"),
+            partial(population_differences, differences),
+            readable(differences),
+        )
+    if len(coefficients := comparison.pooled("coefficients")):
+        text = "Effects on each parameter's mean, on its scale. Zero is none."
+        yield Section("The population's coefficients", text, table=coefficients)
+        text = "The sd between people, on the same scales."
+        yield Section("The population's spreads", text, table=comparison.pooled("spreads"))
+
+
+def _told(row: Any) -> str:
+    if np.isnan(row.ratio):
+        size = (
+            f"{row.difference:+.3g} {row.unit}".strip() + f" [{row.lower:+.3g}, {row.upper:+.3g}]"
+        )
+    else:
+        size = f"{row.ratio:.3g} times [{row.ratio_lower:.3g}, {row.ratio_upper:.3g}]"
+    return f"{row.parameter}, {row.compared}, {size}"
+
+
+def finding(comparison: Comparison) -> Iterator[str]:
+    """For the leading model, how many intervals exclude no difference, and the clearest."""
+    for name, population in comparison.populations.items():
+        if population.status != "ok":
+            yield f"The population of {name} is {population.status}. {population.message}"
+    each = {model: own for model, _, own in by_model(comparison)}
+    for model in [comparison.best] if comparison.best in each else list(each)[:1]:
+        own = each[model].assign(compared=_comparisons(each[model]))
+        clarity = abs(own["difference"]) / (own["upper"] - own["lower"])
+        shown = own.loc[clarity[_shown(own)].sort_values(ascending=False).index]
+        text = (
+            f"Do the predictors matter{f' in {model}' * (model in comparison.populations)}? Of "
+            f"{len(own)} comparisons, {len(shown) or 'none'} show{'s' * (len(shown) < 2)} a "
+            f"difference at {comparison.level:.0%}"
+        )
+        if len(shown):
+            told = "; ".join(map(_told, shown.head(_MOST_TOLD).itertuples()))
+            chance = (1 - comparison.level) * len(own)
+            which = "The clearest" if len(shown) > _MOST_TOLD else "Namely"
+            text += f", where chance alone would give about {chance:.1f}. {which}: {told}"
+        yield f"{text}."
+
+
+def power_curve(table: pd.DataFrame) -> Figure:
+    """The table of `power`, with bars of two Monte Carlo errors."""
+    figure, axes = panels(size=(5, 3.2))
+    panel = axes[0, 0]
+    for i, name in enumerate(("power", "false_positives")):
+        panel.errorbar(
+            table["participants"],
+            table[name],
+            2 * table[f"{name}_se"],
+            marker="o",
+            markersize=4,
+            color=colour(i),
+            label=name.replace("_", " "),
+        )
+    panel.axhline(0.8, color="0.8", linewidth=0.7, zorder=0)
+    panel.set(xlabel="Participants in each group", ylabel="Share of studies", ylim=(0, 1.02))
+    panel.set_xlim(left=0)
+    panel.legend()
+    return figure

@@ -1,0 +1,44 @@
+"""Populations in many simulated studies, and against NUTS. These take about two hours."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxrecal as jr
+from _inference import pooling
+from benchmarks import recal_population as joint
+from tests.recal import ages
+
+pytestmark = pytest.mark.slow
+SLOPE = 0.02
+
+
+def test_null_studies_show_no_difference_and_a_slope_is_covered(monkeypatch):
+    # A fifth of the usual effort, which can only add noise to the intervals' ends.
+    monkeypatch.setattr(pooling, "LEAST_EFFECTIVE", 40)
+    monkeypatch.setattr(pooling, "_evidence", lambda *_: (np.nan, np.nan))
+    parts = []
+    for seed in range(100):
+        for k, (row, rates) in enumerate(ages.ROWS.items()):
+            study = jr.read_trials(ages.study(rates, [k, seed], slope=SLOPE * (row == "halved")))
+            formula = "group + score" if row == "halved" else "group"
+            found = jr.fit_population("correction-independent", study, formula)
+            parts.append(found.coefficients.query("parameter == 'learning_rate'").assign(row=row))
+    table = pd.concat(parts)
+    groups, slopes = (table[table["term"] == term] for term in ("group[T.young]", "score"))
+    shown = ((groups["lower"] > 0) | (groups["upper"] < 0)).groupby(groups["row"]).mean()
+    covered = np.mean((slopes["lower"] < SLOPE) & (slopes["upper"] > SLOPE))
+    print(shown, covered)
+    assert len(groups) == 300
+    assert shown[["equal", "equal and high"]].mean() <= 0.18
+    assert 0.83 <= covered <= 0.96
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_coefficients_and_sds_are_those_of_nuts(seed, monkeypatch):
+    monkeypatch.setattr(pooling, "LEAST_EFFECTIVE", 1000)
+    study = joint.study(seed)
+    ours, theirs = joint.fitted(study)[0].samples, pd.DataFrame(joint.nuts(study, 2000)[0])
+    gaps = abs(ours.mean() - theirs.mean()) / theirs.std()
+    print(gaps.max(), (ours.std() / theirs.std()).agg(["min", "max"]))
+    assert len(gaps.dropna()) == 20 and gaps.max() < 0.2
