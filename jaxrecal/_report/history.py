@@ -43,7 +43,7 @@ def history_kernel(each: pd.DataFrame, group: pd.DataFrame) -> Figure:
         panel.plot(own["term"].map(place) + beside, own["estimate"], ".", color="0.7", markersize=3)
         for team, rows in group[group["phase"] == phase].groupby("group", sort=False):
             x = rows["term"].map(place) + 0.4 * teams.index(team) / len(teams)
-            style, joined = key[team], rows["term"].isin(lags)
+            style, joined = key[str(team)], rows["term"].isin(lags)
             panel.vlines(x, rows["lower"], rows["upper"], color=style["color"], linewidth=1.2)
             panel.plot(x[joined], rows["estimate"][joined], linewidth=1, **style)
             panel.plot(x[~joined], rows["estimate"][~joined], linestyle="", **style)
