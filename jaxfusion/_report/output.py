@@ -18,6 +18,7 @@ from .._analyses.study import open_folder
 from .._analyses.tables import matched, mean_over_repeats, shown_names, training_notes
 from .._observers.saving import Record
 from .._training.recipes import Recipe
+from .experiments import rewrite_experiment
 from .figures import plot_accuracy
 from .paper import BARS, matrices_section, paper_findings, paper_sections
 
@@ -120,8 +121,9 @@ def _sweep_sections(accuracy: pd.DataFrame) -> list[Section]:
 
 
 def report(folder: str | os.PathLike[str]) -> Path:
-    """Write a sweep's tables, figures and report from its folder, and return the page's path."""
-    return rewrite_output(Path(folder))[0]
+    """Write a run's tables, figures and report from its folder, and return the page's path."""
+    path = Path(folder)
+    return path / "report.html" if rewrite_experiment(path) else rewrite_output(path)[0]
 
 
 def rewrite_output(folder: Path) -> tuple[Path, pd.DataFrame]:
