@@ -107,8 +107,7 @@ def log_normaliser(
     `values` is the log density at the `chosen` draws. Each half of the chains is set against as
     many draws of a Student-t that the other half has shaped.
     """
-    size, inners, outers = trace.shape[2], [], []
-    halves = np.split(np.arange(CHAINS), 2)
+    size, halves = trace.shape[2], np.split(np.arange(CHAINS), 2)
     bridges = []
     for shaping in halves[::-1]:
         points, effective = trace[:, shaping].reshape(-1, size), effective_size(trace[:, shaping])
@@ -119,12 +118,15 @@ def log_normaliser(
         scales, vectors = np.linalg.eigh(correlation)
         root = points.std(0)[:, None] * vectors * np.sqrt(scales.clip(0.01))
         bridges.append(multivariate_t(points.mean(0), root @ root.T, df=30))
-    for points, value in zip(trace[chosen], values, strict=True):
-        fresh = np.vstack([bridge.rvs(CHAINS // 2, rng).reshape(-1, size) for bridge in bridges])
-        for found, x, own in ((inners, points, value), (outers, fresh, density(fresh))):
-            each = [bridge.logpdf(x[half]) for bridge, half in zip(bridges, halves, strict=True)]
-            found.append(np.fmax(own, -np.inf) - np.concatenate(each))
-    inner, outer = np.array(inners), np.array(outers)
+
+    def log_bridge(x: Points) -> np.ndarray:
+        return np.concatenate(
+            [one.logpdf(x[half]) for one, half in zip(bridges, halves, strict=True)]
+        )
+
+    fresh = [np.vstack([one.rvs(CHAINS // 2, rng) for one in bridges]) for _ in chosen]
+    inner = values - np.array([log_bridge(x) for x in trace[chosen]])
+    outer = np.array([np.fmax(density(x), -np.inf) - log_bridge(x) for x in fresh])
 
     def imbalance(level: float) -> float:
         return logsumexp(log_expit(outer - level)) - logsumexp(log_expit(level - inner))

@@ -36,13 +36,14 @@ class Seen(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _of_each(kernel: Callable[..., Any] | None, likelihood: Any, held: Any, rows: Any) -> Any:
-    def one(data: Any, arrays: Any, noise: Any, rows: Any) -> Any:
+    def one(own: Any, rows: Any) -> Any:
+        data, arrays, noise = own
         if kernel:
             return kernel(likelihood, data, arrays, rows, noise)
         return None, None, likelihood(data, rows, noise)
 
     with jax.default_matmul_precision("highest"):
-        return jax.vmap(one)(*held, rows)
+        return jax.vmap(one)(held, rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,12 +125,12 @@ class Population(Record):
                 rows["differences"].append(
                     (name, *labels, *difference, scale.unit, *np.quantile(ratio, shares))
                 )
+        head |= {name: pd.DataFrame(rows[name], columns=own) for name, own in COLUMNS.items()}
         return cls(
             status="ok",
             log_evidence=found.log_evidence,
             log_evidence_se=found.log_evidence_se,
             samples=pd.DataFrame(samples),
-            **{name: pd.DataFrame(rows[name], columns=own) for name, own in COLUMNS.items()},
             **head,
         )
 

@@ -113,7 +113,7 @@ class Predictors:
     @property
     def factors(self) -> list[str]:
         """The predictors that are categories."""
-        return list(self.table.select_dtypes("category"))
+        return list(self.table.select_dtypes("category").columns)
 
     def _mean_row(self, values: Mapping[str, Any]) -> np.ndarray:
         """The mean design, if every unit had these values and kept its others."""

@@ -182,7 +182,7 @@ class Result(Record):
         """The samples as one chain of an ArviZ object."""
         if self.status != "ok" or self.evidence_kind == "bic":
             raise InputError("Only a valid fit by sampling or vbmc has posterior samples.")
-        return as_arviz({name: draws.to_numpy()[None] for name, draws in self.samples.items()})
+        return as_arviz({str(name): draws.to_numpy()[None] for name, draws in self.samples.items()})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

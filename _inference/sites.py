@@ -4,7 +4,7 @@ Arrays have their people and chains last, so that NumPy's loops are long.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -83,7 +83,7 @@ class Sites:
         left = np.einsum("npi,nip->np", self.turn, np.linalg.solve(total, self.turn.mT))
         return 1 - np.mean((left * inverse)[who], 0)
 
-    def refitted(self, points: Points, seen: Seen, mean: Points, log_sd: Points) -> Self:
+    def refitted(self, points: Points, seen: Seen, mean: Points, log_sd: Points) -> "Sites":
         """By least squares on points that the chains have held, each under its own prior."""
         found = _linearised(self, points, seen.standard)
         size, w = len(points), points.transpose(1, 2, 0)
@@ -172,7 +172,8 @@ def _ask(rows: np.ndarray) -> Steps[np.ndarray]:
 
 def _in_step(each: list[Steps[np.ndarray]], density: Batched) -> list[np.ndarray]:
     """The results of one piece of work for each person, which all ask for as many rows."""
-    answers, results = [None] * len(each), []
+    answers: list[Any] = [None] * len(each)
+    results: list[np.ndarray] = []
     while not results:
         asked = []
         for steps, answer in zip(each, answers, strict=True):

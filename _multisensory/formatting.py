@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 MISSING = "\N{EN DASH}"
+_HEADINGS = {
+    "se": "standard error",
+    "sem": "standard error",
+    "p_greater": "chance that it is greater",
+}
+_WORDS = {word: word.upper() for word in ("aic", "bic", "jnd", "pss", "rmse", "sd", "soa")}
+_WORDS |= {"ms": "(ms)", "se": "error", "bayes": "Bayes"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,12 @@ def format_columns(table: DataFrame) -> list[Column]:
     ]
 
 
+def in_words(title: str) -> str:
+    """A column's name as a heading, such as `adapter SOA (ms)` for `adapter_soa_ms`."""
+    words = [_WORDS.get(word, word) for word in _HEADINGS.get(title, title).split("_")]
+    return " ".join(words)
+
+
 def _cells(values: Series) -> list[str]:
     present = values.dropna().tolist()
     whole = all(isinstance(value, float) and value.is_integer() for value in present)
@@ -41,13 +54,13 @@ def _cells(values: Series) -> list[str]:
 
 
 def _cell(value: Any) -> str:
-    """One decimal from 100 up, two from 1, and three significant digits or so below that."""
+    """One decimal from 100 up, two from 1, and three significant digits below that."""
     if not isinstance(value, float) or not math.isfinite(value):
         return str(value)
     size = abs(value)
     if size == 0:
         return "0"
-    if not 1e-4 <= size < 1e9:
-        return f"{value:.1e}"
-    decimals = 1 if size >= 100 else 2 if size >= 1 else 3 if size >= 0.01 else 4
+    if not 1e-5 <= size < 1e9:
+        return f"{value:.2e}"
+    decimals = 1 if size >= 100 else max(2, 2 - math.floor(math.log10(size)))
     return f"{value:.{decimals}f}"

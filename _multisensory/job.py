@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 
@@ -20,10 +21,14 @@ class Job:
     """
 
     name: tuple[str, ...]
-    run: Callable[[], Any]
+    run: Callable[..., Any]
     fingerprint: Mapping[str, str]
     group: str = ""
     cost: float = 1.0
+
+    def given(self, result: Any) -> "Job":
+        """The job with its last argument, which an earlier job gave after this one was claimed."""
+        return replace(self, run=partial(self.run, result))
 
 
 @dataclass(frozen=True)

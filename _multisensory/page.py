@@ -5,13 +5,13 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from _multisensory.drawing import Drawing, Picture, draw_all
 from _multisensory.files import StrPath, atomic_path, safe_name, write_table
-from _multisensory.formatting import format_columns
+from _multisensory.formatting import format_columns, in_words
 from _multisensory.manifest import result_versions
 
 if TYPE_CHECKING:
@@ -87,7 +87,12 @@ def _prepare(section: Section, picture: Picture | None, figures: Path, name: str
         total = len(section.table)
         if section.figure is not None or total > _PAGE_ROWS:
             write_table(section.table, figures / f"{name}.csv")
-        columns = format_columns(section.table.head(_PAGE_ROWS))
+        shown = section.table.head(_PAGE_ROWS)
+        # Columns that have a name are a pivot's labels, which may be the user's own.
+        ours = shown.columns.name is None
+        columns = [
+            replace(c, title=in_words(c.title)) if ours else c for c in format_columns(shown)
+        ]
         view["table"] = {
             "columns": columns,
             "total": total,

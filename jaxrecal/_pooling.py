@@ -38,7 +38,7 @@ def model_pooler(
     cohorts = {m.name: Cohort(m, people, question) for m in models if not m.descriptive}
 
     def jobs(comparison: Comparison, settings: Settings, seed: int) -> list[Job]:
-        ranked = comparison.ranking["model"] if comparison.kept else []
+        ranked = list(comparison.ranking.get("model", ()))
         names = list(cohorts) if every else [name for name in ranked if name in cohorts][:1]
         return [cohorts[name].job(settings, seed) for name in names]
 

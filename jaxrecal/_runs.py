@@ -171,7 +171,7 @@ def run_fits(
             pooled = pooler(result, settings, seed)
             if folder:
                 folder.record(record | {POPULATIONS: saved_names(pooled)})
-            found = run_populations(pooled, folder and folder.path, scheduler, progress)
+            found = run_populations(pooled, folder.path if folder else None, scheduler, progress)
             result = replace(result, pool=found.copy)
         if folder:
             _write(folder.path, command, result, record)

@@ -242,7 +242,11 @@ def power(
         source = fitted if fitted and fitted.status == "ok" else source.parameters
     with use_compilation_cache(), opened(out, "power", {}) as folder:
         plan = Plan.of(chosen, design, difference, population or {}, source)
-        record = {"model": chosen.name, "difference": difference, "participants": sizes}
+        record: dict[str, Any] = {
+            "model": chosen.name,
+            "difference": difference,
+            "participants": sizes,
+        }
         record |= {
             "level": level,
             "seed": seed,

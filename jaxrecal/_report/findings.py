@@ -166,7 +166,7 @@ def _trial_by_trial(comparison: Comparison, found: Rapid) -> Iterator[str]:
     if found.fast and found.fast.winner == WITH:
         if len(each := sizes(comparison, found.shown)):
             means = mean_sizes(each, comparison.level).itertuples()
-            told = [_SIZES[row.measure].format(row) for row in means if row.measure in _SIZES]
+            told = [_SIZES[str(row.measure)].format(row) for row in means if row.measure in _SIZES]
             yield f"In {found.shown}, {', and '.join(told)}."
         if rule := found.rule:
             answer = f"The {rule.winner} one" if rule.winner else "Undecided"

@@ -47,7 +47,7 @@ def typical_values(typical: pd.DataFrame) -> Figure:
         panel=_with_unit(typical), row=typical["cell"], value=typical["estimate"]
     )
     teams, _ = pd.factorize(typical["cell"].str.partition(", ")[0])
-    return _forest(table, pd.Series(map(colour, teams), typical.index))[0]
+    return _forest(table, pd.Series(teams, typical.index).map(colour))[0]
 
 
 def _comparisons(differences: pd.DataFrame) -> pd.Series:
@@ -104,8 +104,8 @@ def sections(comparison: Comparison) -> Iterator[Section]:
         fits = [one for one in comparison.populations.values() if one.model == model]
         of = model if model in comparison.populations or model.startswith("history") else ""
         text = (
-            f"The median person's values in a hierarchical model of {of or 'each measure'} with the predictors "
-            f"{fits[0].predictors}, with {level}. Covariates are at their means."
+            f"The median person's values in a hierarchical model of {of or 'each measure'} with "
+            f"the predictors {fits[0].predictors}, with {level}. Covariates are at their means."
         )
         if "effect" in set(typical["parameter"]):
             text += " Where adapters are known, an effect is toward its adapter."

@@ -54,14 +54,22 @@ def test_a_predictor_is_the_same_from_the_trials_or_from_a_second_table(trials, 
     [
         ("__import__('os').getcwd()", {}, "There is no column"),
         ("np.log(score)", {}, "only names"),
-        ("score", {"score": lambda t: t["score"].mask(t["participant"] == 3)}, "missing for participant '3'"),
-        ("score", {"score": lambda t: t["score"].astype(object).mask(t["participant"] == 3, "89+")}, "'89\\+' is not a number"),
+        (
+            "score",
+            {"score": lambda t: t["score"].mask(t["participant"] == 3)},
+            "missing for participant '3'",
+        ),
+        (
+            "score",
+            {"score": lambda t: t["score"].astype(object).mask(t["participant"] == 3, "89+")},
+            "'89\\+' is not a number",
+        ),
         ("score", {"score": 4}, "throughout"),
         ("rt", {"rt": lambda t: t.index}, "several values for participant '1'"),
         ("phase", {}, "describe takes more"),
         ("name", {"name": lambda t: "p" + t["participant"].astype(str)}, "need more than 8"),
     ],
-)  # fmt: skip
+)
 def test_a_predictor_that_cannot_be_used_is_refused(trials, formula, change, message):
     with pytest.raises(jr.InputError, match=message):
         asked(trials.assign(**change), formula)

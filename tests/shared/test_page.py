@@ -132,7 +132,7 @@ def test_numbers_are_rounded_for_reading():
         }
     )
     x, soa = format_columns(table)
-    assert x.cells == ["-4322.0", "12.35", "0.123", "0.0012", "1.0e-12", MISSING]
+    assert x.cells == ["-4322.0", "12.35", "0.123", "0.00123", "1.00e-12", MISSING]
     assert soa.cells == ["-700", "0", "100", "1000000", MISSING, "5"]
 
 
