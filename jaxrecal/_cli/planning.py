@@ -23,21 +23,21 @@ from jaxrecal._cli.shared import (
     warm_up,
 )
 
-_design = click.option(
+design_option = click.option(
     "--design", type=PATH, metavar="FILE",
     help="A TOML design, or a table of trials whose first participant's design is copied.  "
     "[default: the paper's]",
 )  # fmt: skip
-_top_ups = click.option(
+top_ups_option = click.option(
     "--top-ups", default=0, metavar="N",
     help="Give the design this many repeats of the adapter before each post-test trial.",
 )  # fmt: skip
-_parameters_from = click.option(
+parameters_from_option = click.option(
     "--parameters-from", type=PATH, metavar="DIR",
     help="Draw parameters like those of the group that compare fitted here.  [default: "
     "typical people]",
 )  # fmt: skip
-_options_file = click.option(
+options_file = click.option(
     "--options",
     type=PATH,
     metavar="FILE",
@@ -45,7 +45,8 @@ _options_file = click.option(
 )
 
 
-def _plan(design: Path | None, options: Path | None, top_ups: int) -> jr.Design | None:
+def planned_design(design: Path | None, options: Path | None, top_ups: int) -> jr.Design | None:
+    """What `--design` and `--top-ups` give; `None` for the paper's."""
     plan = jr.read_design(design, options=options) if design else None
     return (plan or jr.Design.paper()).in_order(top_ups) if top_ups else plan
 
@@ -56,11 +57,11 @@ def _plan(design: Path | None, options: Path | None, top_ups: int) -> jr.Design 
     "--model", default="causal-specific", show_default=True, help="A name, or file.py:variable."
 )
 @click.option("--participants", type=click.IntRange(min=1), default=3, show_default=True)
-@_design
-@_top_ups
+@design_option
+@top_ups_option
 @trial_by_trial_option
-@_parameters_from
-@_options_file
+@parameters_from_option
+@options_file
 @prior_options
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 def simulate(
@@ -81,7 +82,7 @@ def simulate(
     from jaxrecal._analyses.configure import configure
 
     chosen = configure([resolve_model(model)], (), **priors)[0]
-    plan = _plan(design, priors["options"], top_ups)
+    plan = planned_design(design, priors["options"], top_ups)
     fitted = jr.load_results(parameters_from).parameters if parameters_from else None
     params = jr.draw_parameters(chosen, participants, plan, seed=seed, fitted=fitted)
     fixed = {p.name: p for p in chosen.parameters if p.fixed is not None}
@@ -138,11 +139,11 @@ def sweep(out: Path, model: str, **options: Any) -> None:
     type=click.IntRange(min=1),
     help="Simulated per model.  [default: 10 for models, 30 for parameters]",
 )
-@_design
-@_top_ups
+@design_option
+@top_ups_option
 @trial_by_trial_option
-@_parameters_from
-@_options_file
+@parameters_from_option
+@options_file
 @fitting_options
 def recover(
     what: str,
@@ -160,7 +161,7 @@ def recover(
     conclude(
         run(
             resolve_models(models),
-            _plan(design, options["options"], top_ups),
+            planned_design(design, options["options"], top_ups),
             out=out,
             **options,
         ),

@@ -29,6 +29,9 @@ models_option = click.option(
     "as file.py:variable.",
 )
 
+level_option = click.option(
+    "--level", default=0.9, show_default=True, help="The probability inside intervals."
+)
 trial_by_trial_option = click.option(
     "--trial-by-trial",
     is_flag=True,
@@ -78,9 +81,7 @@ fitting_options = _together(
         show_default=True,
         help="The likelihood engine.",
     ),
-    click.option(
-        "--level", default=0.9, show_default=True, help="The probability inside intervals."
-    ),
+    level_option,
     prior_options,
     runner_options,
 )

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from _multisensory.plotting import literal
 from jaxrecal._report.style import (
@@ -23,6 +24,7 @@ from jaxrecal._report.style import (
 _ADAPTER = "Adapter SOA (ms; positive: flash first)"
 _EFFECT = "Recalibration effect (ms)"
 _MARKERS = "osD^v<>P"
+_DODGE = 3.0  # points between the marks of conditions
 
 
 def _band(panel: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
@@ -78,8 +80,10 @@ def effect_curves(
         for condition, own in observed[observed[by].isin([label, ""])].groupby("condition"):
             x = own["session"].map(sessions.index) if unknown else own["adapter_soa_ms"]
             style = point(str(condition))
-            panel.vlines(x, own["lower"], own["upper"], color=style["color"], linewidth=0.9)
-            panel.plot(x, own["effect_ms"], **style)
+            bars = panel.vlines(x, own["lower"], own["upper"], color=style["color"], linewidth=0.9)
+            aside = _DODGE * (conditions.index(condition) - (len(conditions) - 1) / 2)
+            for artist in (bars, *panel.plot(x, own["effect_ms"], **style)):
+                artist.set_transform(offset_copy(panel.transData, figure, aside, units="points"))
         if unknown:
             panel.set_xticks(range(len(sessions)), map(literal, sessions))
             panel.set_xlim(-0.5, len(sessions) - 0.5)
