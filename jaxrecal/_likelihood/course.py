@@ -68,7 +68,8 @@ class Course:
     """A batch of parameter sets on a participant's lanes.
 
     Attributes:
-        p: The values of each (member, lane), with the exposure's bias as `origin` and its `set`.
+        p: The values of each (member, lane), with the exposure's bias as `origin`, its `set`, and the
+            place of its tests' own tables, `table`.
         slow: The slow state's updates, if it has any; `fast` likewise.
     """
 
@@ -85,11 +86,24 @@ class Course:
             return cls(lanes, p, None, None)
         p |= {k: values[k][lanes.sets] for k in ("learning_rate", "leak") if k in values}
         p |= {"origin": values["bias"][lanes.sets], "set": lanes.sets[..., None]}
-        slow = Expected(rule, values, lanes.reach).prepared() if lanes.slow else None
-        fast = slow if "fast_rate" in p else None
-        if "fast_rate" in p and (slow is None or "fast_p_common" in values):
-            fast = Expected(rule, for_fast(values), lanes.reach).prepared()
-        return cls(lanes, p, slow, fast)
+        each = np.arange(lanes.sets.size, dtype=np.int32).reshape(*lanes.sets.shape, 1)
+        p["table"] = jnp.asarray(each) if "sd_noise" in p else p["set"]
+        slow = fast = Expected.of(rule, values, lanes.reach)
+        if "fast_p_common" in values:
+            fast = Expected.of(rule, for_fast(values), lanes.reach)
+        return cls(lanes, p, slow if lanes.slow else None, fast if "fast_rate" in p else None)
+
+    def _in_tests(
+        self, values: Values, origin: Array
+    ) -> tuple[dict[int, Expected], dict[int, Any]]:
+        """By the `id` of each state's tables: those for the tests' noise, and their bounds."""
+        users = {id(x): x for x in (self.fast, self.slow if self.lanes.relearns else None) if x}
+        if "sd_noise" in values:
+            users = {key: x.with_noise(self.lanes.sets.ravel(), values) for key, x in users.items()}
+        return users, {
+            key: [x.at_bound(values["table"], values[k] - origin) for k in ("lo", "hi")]
+            for key, x in users.items()
+        }
 
     def _after(
         self,
@@ -140,13 +154,8 @@ class Course:
         variance of the slow state's sum.
         """
         lanes, values = self.lanes, in_state(self.p, state)
-        users = {id(e): e for e in (self.fast, self.slow if lanes.relearns else None) if e}
         moved = 0 if centred is None else centred * (start.memory.slow + start.memory.fast)
-        origin = state.offset - moved + self.p.get("origin", 0)
-        bounds = {
-            key: [e.at_bound(lanes.sets, values[k] - origin) for k in ("lo", "hi")]
-            for key, e in users.items()
-        }
+        tables, bounds = self._in_tests(values, state.offset - moved + self.p.get("origin", 0))
         members = np.arange(len(lanes.sets), dtype=np.int32)[:, None, None]
 
         def step(running: _Running, stimuli: tuple[Stimuli, Stimuli]) -> tuple[_Running, None]:
@@ -166,13 +175,14 @@ class Course:
                 mean = mean._replace(covariance=mean.covariance + trial.shown * mean.variance)
 
             def update(expected: Expected) -> Update:
-                found = expected.overall(p["set"], trial.soa + p["bias"] - p["origin"], shift)
+                soa, table = trial.soa + p["bias"] - p["origin"], tables[id(expected)]
                 lo, hi = (
-                    expected.beyond(p["set"], edge, error > 0, shift)
+                    table.beyond(p["table"], edge, error > 0, shift)
                     for edge, error in zip(edges[id(expected)], seen.errors, strict=True)
                 )
-                given = reduce(add, seen.jointly(found.mean, (lo, hi))) * (1 / seen.chance)
-                return found._replace(mean=given)
+                joint = seen.jointly(table.overall(p["table"], soa, shift).mean, (lo, hi))
+                given = reduce(add, joint) * (1 / seen.chance)
+                return expected.overall(p["set"], soa, shift)._replace(mean=given)
 
             mean = self._after(mean, trial, p, update, lanes.relearns)
             memory = masked(trial.shown, mean.memory.answered(seen, p), mean.memory)

@@ -1,38 +1,68 @@
 """The mean of a rule's update over the noise, overall and beyond a bound, from tables.
 
 The update is written as a polynomial in the shift, whose coefficients are functions of one
-variable: the measurement or, for a linear rule, the measurement less bias and shift. Only a rule
-that reads the shift and is not linear is approximated by that, with a parabola.
+variable: the measurement or, for a linear rule, the measurement less the shift. Only a rule that
+reads the shift and is not linear is approximated by that, with a parabola. The noise has no memory,
+so a function's means below and above each knot are two running averages of it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import combinations, pairwise
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from jaxrecal._likelihood.packed import of_sets
-from jaxrecal._likelihood.quadrature import Table, panel_edges, reach, smoothed, tabulate
 from jaxrecal._observer.noise import Values
 from jaxrecal._observer.rules import Rule
 
-_KNOTS = 192
+_CELLS = 192
 _PARABOLA = 60.0  # It passes through the update at no shift, and at this many ms either way.
+Table = Float[Array, "knot set batch"]
 
 
-def coefficients(rule: Rule, y: Array, p: Values) -> list[Array]:
-    """The update's coefficients in the shift. `y` is less the bias only if the rule is linear."""
+def _coefficients(rule: Rule, y: Array, p: Values) -> list[Array]:
+    m = y + p["bias"]
     if rule.linear:
-        return list(jax.jvp(lambda s: rule(y + p["bias"] + s, s, p), (0 * y,), (1 + 0 * y,)))
+        return list(jax.jvp(lambda s: rule(m + s, s, p), (0 * m,), (1 + 0 * m,)))
     if not rule.reads_shift:
-        return [rule(y, 0.0, p)]
-    below, at, above = (rule(y, side * _PARABOLA + 0 * y, p) for side in (-1, 0, 1))
+        return [rule(m, 0.0, p)]
+    below, at, above = (rule(m, side * _PARABOLA + 0 * m, p) for side in (-1, 0, 1))
     return [at, (above - below) / (2 * _PARABOLA), (above - 2 * at + below) / (2 * _PARABOLA**2)]
+
+
+def _in_cells(rule: Rule, p: Values, limit: Array) -> list[Float[Array, "cell set batch"]]:
+    """The coefficients' means between the knots, and last that of the first one's square.
+
+    A cell is split where the update may jump, so that the means move smoothly with the jump.
+    """
+    start = limit * np.linspace(-1, 1, _CELLS + 1, dtype=limit.dtype)[:-1, None, None]
+    width, smooth = 2 * limit / _CELLS, rule.tabulate or rule.linear
+    breaks = [] if smooth or rule.breaks is None else rule.breaks(p)
+    cuts = [jnp.clip((point - p["bias"] - start) / width, 0, 1) for point in breaks]
+    for i, j in combinations(range(len(cuts)), 2):
+        cuts[i], cuts[j] = jnp.minimum(cuts[i], cuts[j]), jnp.maximum(cuts[i], cuts[j])
+    pieces = []
+    for left, right in pairwise([0, *cuts, 1]):
+        terms = _coefficients(rule, start + width * (left + right) / 2, p)
+        pieces.append([(right - left) * term for term in (*terms, terms[0] ** 2)])
+    return [sum(own[1:], own[0]) for own in zip(*pieces, strict=True)]
+
+
+def _running_mean(cells: Array, tau: Array) -> Table:
+    """At each knot, of the cells before it. `tau` is in cells; before the first, a line goes on."""
+    kept = jnp.exp(-1 / tau)
+
+    def step(mean: Array, cell: Array) -> tuple[Array, Array]:
+        return cell + kept * (mean - cell), mean
+
+    first = cells[0] - (tau + 0.5) * (cells[1] - cells[0])
+    last, means = jax.lax.scan(step, first, cells)
+    return jnp.concatenate([means, last[None]])
 
 
 def _polynomial(terms: Sequence[Array], shift: Array) -> Array:
@@ -52,85 +82,79 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True)
 class Expected:
-    """A rule at each exposure set's values. Measurements are given less that set's bias."""
+    """A rule's tables for some sets of values. Measurements are given less the bias.
 
-    rule: Rule
-    values: dict[str, Float[Array, "set batch"]]
-    limit: Float[Array, ""]
+    Attributes:
+        per_ms: Knots per ms.
+        cells: See `_in_cells`.
+        means: Each coefficient's mean around each knot.
+        tails: Its means below the knots, followed by those above.
+    """
 
-    @cached_property
-    def _panels(self) -> Table:
-        rule, p = self.rule, self.values
+    linear: bool
+    per_ms: Array
+    cells: list[Array]
+    means: list[Table]
+    tails: list[Table]
+    slope: Table
+    variance: Table
 
-        def functions(y: Array) -> list[Array]:
-            return [*(terms := coefficients(rule, y, p)), terms[0] ** 2]
+    @classmethod
+    def of(cls, rule: Rule, values: Values, limit: Array) -> Self:
+        """For values of (set, batch), out to `limit` ms."""
+        return cls._smoothed(
+            rule.linear, _CELLS / 2 / limit, _in_cells(rule, values, limit), values
+        )
 
-        breaks = list(rule.breaks(p)) if rule.breaks and not rule.linear else []
-        return tabulate(functions, panel_edges(rule, reach(self.limit, p), breaks, p), p)
+    def with_noise(self, sets: Array, noise: Values) -> Self:
+        """A set for each of these, whose measurements have other taus than the rule assumes."""
+        return self._smoothed(self.linear, self.per_ms, [x[:, sets] for x in self.cells], noise)
 
-    def _exactly(self, sets: Int[Array, " point"], y: Array) -> tuple[Array, Array, Array, Array]:
-        """Each function's mean around `y`, below it and above it, and the first one's slope.
+    @classmethod
+    def _smoothed(cls, linear: bool, per_ms: Array, cells: list[Array], noise: Values) -> Self:
+        late, early = (noise[name].reshape(cells[0].shape[1:]) for name in ("tau_a", "tau_v"))
+        below = [_running_mean(x, early * per_ms) for x in cells]
+        above = [_running_mean(x[::-1], late * per_ms)[::-1] for x in cells]
+        over = 1 / (late + early)
+        *means, square = ((late * b + early * a) * over for a, b in zip(below, above, strict=True))
+        slope = (above[0] - below[0]) * over * (not linear) + sum(means[1:2])
+        tails = [jnp.concatenate(pair) for pair in zip(below[:-1], above[:-1], strict=True)]
+        return cls(
+            linear, per_ms, cells, means, tails, slope, jnp.maximum(square - means[0] ** 2, 0)
+        )
 
-        They are (function, point, batch). The noise has no memory, which gives the tails' means.
-        """
-        p = of_sets(self.values, sets)
-        mean, slope, _ = smoothed(self._panels, sets, y + p["bias"] * (not self.rule.linear), p)
-        return mean, mean - p["tau_a"] * slope, mean + p["tau_v"] * slope, slope[0]
+    def _reader(self, sets: Array, y: Array, above: Any = 0) -> Any:
+        """A function that interpolates a table at `y`, or takes the knot below."""
+        _, count, batch = self.slope.shape
+        place = jnp.clip(y * self.per_ms + _CELLS / 2, 0, _CELLS - 0.001)
+        knot = jnp.clip(place.astype(jnp.int32), 0, _CELLS - 1)
+        index = ((knot + above * (_CELLS + 1)) * count + sets) * batch
+        index += np.arange(batch, dtype=np.int32)
 
-    @cached_property
-    def _knots(self) -> Float[Array, "row point batch"]:
-        """On a grid: the update's slope and variance at no shift, then the coefficients' means.
+        def read(table: Table, *, roughly: bool = False) -> Array:
+            a, b = (
+                table.ravel().at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+                for at in (index, index + count * batch)
+            )
+            return a if roughly else a + (place - knot) * (b - a)
 
-        A linear rule's means below and above each knot follow.
-        """
-        count, linear = len(self.values["bias"]), self.rule.linear
-        grid = np.tile(np.linspace(-1, 1, _KNOTS, dtype=self.limit.dtype), count)[:, None]
-        sets: Any = np.repeat(np.arange(count, dtype=np.int32), _KNOTS)
-        mean, below, above, slope = self._exactly(sets, self.limit * grid)
-        slope = slope * (not linear) + (mean[1] if len(mean) > 2 else 0)
-        spread = jnp.stack([slope, jnp.maximum(mean[-1] - mean[0] ** 2, 0)])
-        return jnp.concatenate([spread, *(x[:-1] for x in (mean, below, above)[: 1 + 2 * linear])])
-
-    @cached_property
-    def _per_ms(self) -> Array:
-        return (_KNOTS - 1) / 2 / self.limit
-
-    def prepared(self) -> "Expected":
-        """With its tables made, which must happen outside a scan."""
-        assert self._knots.size * self._per_ms.size
-        return self
-
-    def _lookup(self, sets: Array, y: Array, shift: Array, kind: Any = 0) -> Update:
-        """The mean is interpolated. The others are those of the knot below."""
-        (_, points, batch), terms = self._knots.shape, self._panels.above.shape[1] - 1
-        place = jnp.clip(y * self._per_ms + (_KNOTS - 1) / 2, 0, _KNOTS - 1.001)
-        knot = jnp.clip(place.astype(jnp.int32), 0, _KNOTS - 2)
-        first = (knot + sets * _KNOTS + kind * terms * points) * batch
-        first += np.arange(batch, dtype=np.int32)
-
-        def at(row: int, step: int = 0) -> Array:
-            index = self._knots.ravel().at[first + (row * points + step) * batch]
-            return index.get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-        ends = [(at(row), at(row, 1)) for row in range(2, 2 + terms)]
-        mean = _polynomial([a + (place - knot) * (b - a) for a, b in ends], shift)
-        return Update(mean, at(0), at(1))
+        return read
 
     def overall(self, sets: Array, soa: Array, shift: Array) -> Update:
         """The update after a stimulus."""
-        return self._lookup(sets, soa + (0 * shift if self.rule.linear else shift), shift)
+        read = self._reader(sets, soa + (0 * shift if self.linear else shift))
+        mean = _polynomial([*map(read, self.means)], shift)
+        return Update(mean, read(self.slope, roughly=True), read(self.variance, roughly=True))
 
-    def at_bound(
-        self, sets: Int[Array, "member lane"], bound: Float[Array, "member lane batch"]
-    ) -> Any:
+    def at_bound(self, sets: Array, bound: Array) -> Any:
         """What `beyond` needs to know of a bound that stays in place."""
-        if self.rule.linear:
+        if self.linear:
             return bound
-        sides = self._exactly(sets.ravel(), bound.reshape(sets.size, -1))[1:3]
-        return [list(side[:-1].reshape(-1, *bound.shape)) for side in sides]
+        return [[*map(self._reader(sets, bound, side), self.tails)] for side in (0, 1)]
 
     def beyond(self, sets: Array, bound: Any, above: Array, shift: Array) -> Array:
         """The update's mean where the measurement is `above` the bound, or else below it."""
-        if self.rule.linear:
-            return self._lookup(sets, bound - shift, shift, 1 + above.astype(jnp.int32)).mean
+        if self.linear:
+            read = self._reader(sets, bound - shift, above.astype(jnp.int32))
+            return _polynomial([*map(read, self.tails)], shift)
         return _polynomial([jnp.where(above, b, a) for a, b in zip(*bound, strict=True)], shift)
