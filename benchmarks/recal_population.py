@@ -89,9 +89,7 @@ def main():
     print(f"40 people: {ours:.1f} s ({cold:.1f} s cold); NUTS {slow:.0f} s, compiled")
     for name, pick in (("fewest", np.min), ("median", np.median)):
         a, b = map(pick, each)
-        print(
-            f"  {name} effective {a:.0f} and {b:.0f}: {a / ours / (b / slow):.1f}x  (target 20x)"
-        )
+        print(f"  {name} effective {a:.0f} and {b:.0f}: {a / ours / (b / slow):.1f}x  (target 20x)")
     large = fitted(study(each=200))[1]
     print(f"400 people: {large:.0f} s, {large / ours:.1f} times as long  (target 12)")
     varying = jr.read_trials(ages.study(ages.ROWS["halved"], 0))

@@ -68,8 +68,8 @@ class Course:
     """A batch of parameter sets on a participant's lanes.
 
     Attributes:
-        p: The values of each (member, lane), with the exposure's bias as `origin`, its `set`, and the
-            place of its tests' own tables, `table`.
+        p: The values of each (member, lane), with the exposure's bias as `origin`, its `set`, and
+            the place of its tests' own tables, `table`.
         slow: The slow state's updates, if it has any; `fast` likewise.
     """
 
