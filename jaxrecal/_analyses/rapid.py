@@ -75,8 +75,7 @@ def sizes(comparison: Comparison, model: str) -> pd.DataFrame:
 
 
 def mean_sizes(each: pd.DataFrame, level: float) -> pd.DataFrame:
-    """Their means over participants, with t intervals."""
+    """Their means over participants, with t intervals that stop where the model does."""
     found = group_mean(each, ["measure"], "estimate", level)
-    share = found["measure"] == "fast_share"
-    found.loc[share, ["lower", "upper"]] = found.loc[share, ["lower", "upper"]].clip(0, 1)
-    return found
+    most = found["measure"].map({"fast_share": 1.0})
+    return found.assign(lower=found["lower"].clip(lower=0), upper=found["upper"].clip(upper=most))

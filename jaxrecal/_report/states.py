@@ -46,11 +46,12 @@ def state_course(table: pd.DataFrame) -> Figure:
         panel.fill_between(rows["stimulus"], 0, 1, rows["kind"] == "exposure", zorder=0, **shade)
         adapter = own["adapter_soa_ms"].iloc[0]
         exposed = pd.notna(adapter) and own["phase"].iloc[0] == "post"
-        title(panel, f"{label}" + f": adapter {adapter:+g} ms" * exposed)
+        title(panel, f"Participant {label}" + f", adapter {adapter:+g} ms" * exposed)
     key = {state: style for state, style in _STYLES.items() if state in set(table["state"])}
     if (table["kind"] == "exposure").any():
         key["exposure"] = {"color": "0.9", "linewidth": 7}
-    return finish(figure, "Stimulus, counting top-ups", "Recalibration effect (ms)", key)
+    counted = ", counting top-ups" * bool((table["phase"] == "post").any())
+    return finish(figure, f"Stimulus{counted}", "Recalibration effect (ms)", key)
 
 
 def sections(comparison: Comparison) -> Iterator[Section]:

@@ -1,6 +1,7 @@
 """What trial-by-trial comparisons conclude, about simulated people and the real ones."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import jaxrecal as jr
 from jaxrecal._analyses.rapid import WITH, WITHOUT, rapid
 from tests.recal import in_order
 from tests.recal.in_order import PERSON, RATES
+from tests.test_docs import BLOCK, ROOT, run_command
 
 pytestmark = pytest.mark.slow
 RUN = {"workers": 1, "progress": False}
@@ -60,3 +62,13 @@ def test_the_engines_agree_near_a_fit_of_real_trials(real_study, family):
     gaps -= jr.log_likelihood(model, draws, data)
     print(family, gaps)
     assert abs(gaps).max() < 2
+
+
+def test_the_how_to_ends_in_a_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    design, *commands = list(BLOCK.finditer((ROOT / "docs" / "trial-by-trial.md").read_text()))[:3]
+    Path("session.toml").write_text(design["code"])
+    for line in "".join(block["code"] for block in commands).splitlines():
+        run_command(line + " --participants 1" * line.startswith("jaxrecal compare"))
+    assert "Is there rapid recalibration?" in Path("rapid/report.html").read_text()
+    assert Path("rapid/figures/states.png").exists()
