@@ -92,7 +92,7 @@ def after_top_ups(trials: TrialSequence, count: int, adapter: ArrayLike) -> Tria
     repeats = 1 + count * (trials.kind == TEST)
     row = np.repeat(np.arange(len(trials)), repeats)
     ahead = np.cumsum(repeats)[row] - 1 - np.arange(len(row))
-    added = (TOP_UP, -1, np.broadcast_to(adapter, len(trials))[row], NO_ANSWER)
+    added: Any = (TOP_UP, -1, np.broadcast_to(adapter, len(trials))[row], NO_ANSWER)
     own = (trials.kind, trials.task, trials.soa, trials.answer)
     return TrialSequence(
         (count + 1) * trials.position[row] + count - ahead,

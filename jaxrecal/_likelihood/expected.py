@@ -46,8 +46,9 @@ def _in_cells(rule: Rule, p: Values, limit: Array) -> list[Float[Array, "cell se
     cuts = [jnp.clip((point - p["bias"] - start) / width, 0, 1) for point in breaks]
     for i, j in combinations(range(len(cuts)), 2):
         cuts[i], cuts[j] = jnp.minimum(cuts[i], cuts[j]), jnp.maximum(cuts[i], cuts[j])
+    edges: list[Any] = [0, *cuts, 1]
     pieces = []
-    for left, right in pairwise([0, *cuts, 1]):
+    for left, right in pairwise(edges):
         terms = _coefficients(rule, start + width * (left + right) / 2, p)
         pieces.append([(right - left) * term for term in (*terms, terms[0] ** 2)])
     return [sum(own[1:], own[0]) for own in zip(*pieces, strict=True)]

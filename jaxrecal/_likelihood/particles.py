@@ -125,8 +125,8 @@ def _resampled(memory: Memory, log_weights: Array, key: Array) -> tuple[Memory, 
     edges = runs * jnp.cumsum(jnp.exp(log_weights - total), axis=1) + uniforms(key, (lanes, 1))
     passed = jax.vmap(partial(jnp.bincount, length=runs))(edges.astype(jnp.int32))
     chosen = jnp.minimum(jnp.cumsum(passed, axis=1), runs - 1)
-    states = (jnp.take_along_axis(x, chosen, axis=1) for x in memory[:3])
-    return Memory(*states, *memory[3:]), jnp.broadcast_to(
+    slow, fast, drifted = (jnp.take_along_axis(x, chosen, axis=1) for x in memory[:3])
+    return memory._replace(slow=slow, fast=fast, drifted=drifted), jnp.broadcast_to(
         total - float(np.log(runs)), (lanes, runs)
     )
 

@@ -40,7 +40,7 @@ def state_course(table: pd.DataFrame) -> Figure:
             rows, style = own[own["state"] == state], _STYLES[state]
             panel.plot(rows["stimulus"], rows["effect_ms"], **style)
             if state == "slow":
-                band = {"color": style["color"], "alpha": 0.25, "linewidth": 0}
+                band: dict[str, Any] = {"color": style["color"], "alpha": 0.25, "linewidth": 0}
                 panel.fill_between(rows["stimulus"], rows["lower"], rows["upper"], **band)
         shade = {"transform": panel.get_xaxis_transform(), "color": "0.93", "linewidth": 0}
         panel.fill_between(rows["stimulus"], 0, 1, rows["kind"] == "exposure", zorder=0, **shade)
