@@ -1,17 +1,17 @@
 """Everyone's likelihood at once, for a few points of each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
 from _inference.chains import CHAINS
-from _inference.problem import Problem, in_precision
+from _inference.problem import Likelihood, Problem, in_precision
 from _inference.scales import Scale
 from _multisensory.device import accelerated
 from _multisensory.threads import thread_map
@@ -21,29 +21,11 @@ _CPU_PEOPLE = 20
 _DEVICE_PEOPLE = 512
 
 
-class Seen(NamedTuple):
-    """What the likelihood makes of some points.
-
-    Attributes:
-        log_likelihood: With the log Jacobian from the points to `standard`.
-        standard: The parameters' standard values. They are the points, but for any of a model's
-            own coordinates.
-    """
-
-    log_likelihood: Float[np.ndarray, "person point"]
-    standard: Points
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _of_each(kernel: Callable[..., Any] | None, likelihood: Any, held: Any, rows: Any) -> Any:
-    def one(own: Any, rows: Any) -> Any:
-        data, arrays, noise = own
-        if kernel:
-            return kernel(likelihood, data, arrays, rows, noise)
-        return None, None, likelihood(data, rows, noise)
-
+@partial(jax.jit, static_argnums=0)
+def _of_each(likelihood: Likelihood, held: Any, rows: Any) -> Any:
+    data, noise = held
     with jax.default_matmul_precision("highest"):
-        return jax.vmap(one)(held, rows)
+        return jax.vmap(likelihood)(data, rows, noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +40,7 @@ class _Squad:
 
 def _held(problem: Problem) -> Any:
     """A simulated likelihood keeps one surface throughout."""
-    arrays = problem.coordinates.arrays if problem.coordinates else None
-    return in_precision(problem.data, np.float32), arrays, problem.noise and problem.noise(0)
+    return in_precision(problem.data, np.float32), problem.noise and problem.noise(0)
 
 
 class Crowd:
@@ -72,8 +53,7 @@ class Crowd:
         alike: dict[Hashable, list[int]] = defaultdict(list)
         for n, (problem, own) in enumerate(zip(problems, held, strict=True)):
             leaves, tree = jax.tree.flatten(own)
-            replaces = tuple(problem.coordinates.replaces) if problem.coordinates else ()
-            kind = problem.likelihood, problem.prior.names, problem.width, replaces, tree
+            kind = problem.likelihood, problem.prior.names, problem.width, tree
             alike[*kind, *map(np.shape, leaves)].append(n)
         self._squads = []
         for members in alike.values():
@@ -91,48 +71,33 @@ class Crowd:
         points = np.zeros((len(self.scales), len(self.problems), count))
         for squad in self._squads:
             for n in squad.people:
-                x, own = self.problems[n].prior.scatter(rng, count), self.problems[n].coordinates
-                z = np.array([self.scales[p].standard(x[:, i]) for i, p in enumerate(squad.places)])
-                if own:
-                    z[own.replaces] = own.near(x, rng).T
-                points[squad.places, n] = z
+                x = self.problems[n].prior.scatter(rng, count)
+                for p, own in zip(squad.places, x.T, strict=True):
+                    points[p, n] = self.scales[p].standard(own)
         return points
 
-    def __call__(self, points: Points) -> Seen:
-        """A point outside a parameter's domain has no likelihood."""
+    def __call__(self, points: Points) -> Float[np.ndarray, "person point"]:
+        """The log likelihood at standard values. Outside a parameter's domain there is none."""
         count = points.shape[2]
-        self.evaluations += count
         filled = points.take(range(-(-count // CHAINS) * CHAINS), 2, mode="clip")
         work = [(s, slice(i, i + CHAINS)) for i in range(0, count, CHAINS) for s in self._squads]
-        found, standard = np.zeros(filled.shape[1:]), filled.copy()
+        found = np.zeros(filled.shape[1:])
 
         def evaluate(item: tuple[_Squad, slice]) -> None:
             squad, part = item
-            own = standard[:, squad.people, part]
-            found[squad.people, part] = self._evaluate(squad, own)
-            standard[:, squad.people, part] = own
+            found[squad.people, part] = self._evaluate(squad, filled[:, squad.people, part])
 
-        list(thread_map(evaluate, work, compiled=self.evaluations > count))
-        return Seen(found[:, :count] + self._constants, standard[:, :, :count])
+        list(thread_map(evaluate, work, compiled=bool(self.evaluations)))
+        self.evaluations += count
+        return found[:, :count] + self._constants
 
     def _evaluate(self, squad: _Squad, points: Points) -> np.ndarray:
-        """The likelihood. The model's own coordinates in `points` become standard values."""
-        own = squad.problem.coordinates
-        replaces = own.replaces if own else []
         rows = np.zeros((*points.shape[1:], max(squad.problem.width, len(squad.places))), "f4")
         inside = np.ones(points.shape[1:], bool)
         for i, p in enumerate(squad.places):
-            x = points[p] if i in replaces else self.scales[p].natural(points[p])
-            rows[..., i] = x if i in replaces else x.clip(*self.scales[p].domain)
-            inside &= i in replaces or self.scales[p].holds(x)
+            x = self.scales[p].natural(points[p])
+            rows[..., i] = x.clip(*self.scales[p].domain)
+            inside &= self.scales[p].holds(x)
         with jax.enable_x64(False):
-            answer = _of_each(own and own.kernel, squad.problem.likelihood, squad.held, rows)
-        wide, stretch, found = jax.tree.map(lambda x: np.asarray(x, float), answer)
-        with np.errstate(invalid="ignore"):
-            found = found + stretch if own else found
-            for i in replaces:
-                scale, x = self.scales[squad.places[i]], np.nan_to_num(wide[:, i])
-                points[squad.places[i]] = scale.standard(x).clip(-1e3, 1e3)
-                found -= scale.log_slope(x)
-                inside &= scale.holds(x)
+            found = np.asarray(_of_each(squad.problem.likelihood, squad.held, rows))
         return np.where(inside & np.isfinite(found), found, -np.inf)

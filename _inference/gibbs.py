@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Float
 
 from _inference.chains import CHAINS, Trace
-from _inference.crowd import Crowd, Points, Seen
+from _inference.crowd import Crowd, Points
 from _inference.hierarchy import SPREAD_SD, Hierarchy, log_prior
 from _inference.proposals import Part, adapted, crank, parts_of
 from _inference.sites import Frame, Sites, first_sites, log_normal
@@ -35,12 +35,12 @@ class State(NamedTuple):
     log_sd: Points
     frame: Frame
     points: Points
-    seen: Seen
+    log_likelihood: Float[np.ndarray, "person chain"]
 
     @property
     def log_density(self) -> Float[np.ndarray, "person chain"]:
         """Of each person, given the population."""
-        return self.seen.log_likelihood + log_normal(self.seen.standard, self.mean, self.log_sd)
+        return self.log_likelihood + log_normal(self.points, self.mean, self.log_sd)
 
     def light(self) -> "State":
         """Without the frame, which is most of its size."""
@@ -73,17 +73,16 @@ class Gibbs:
         self.sites: Sites
         self.sites, modes = first_sites(crowd, rng)
         points = modes.repeat(CHAINS, 2)
-        seen = crowd(points)
-        middle = seen.standard[..., 0].mean(1)
+        middle = modes[..., 0].mean(1)
         first = hierarchy.start(middle, np.full(len(middle), 0.5), rng).points
-        self.state = State(*self.priors(first.T), points, seen)
+        self.state = State(*self.priors(first.T), points, crowd(points))
         self.reach = np.full((len(group), 1), 0.5)
         self.lots = [
             _Lot(p, parts) for p in range(len(middle)) for parts in parts_of(hierarchy, group, p)
         ]
         self._learn(first, least=0.4)
 
-    def _learn(self, trace: np.ndarray, least: float = 1e-6) -> None:
+    def _learn(self, trace: np.ndarray, least: float = 0) -> None:
         for lot in self.lots:
             for part in lot.parts:
                 part.learn(trace.reshape(-1, trace.shape[-1]).T, least)
@@ -131,7 +130,7 @@ class Gibbs:
     def _move_given_people(self) -> None:
         """The means are conjugate. An sd is proposed as if its prior were flat in its log."""
         old, basis, rng = self.state, self.hierarchy.basis, self.rng
-        standard, weight = old.seen.standard.swapaxes(1, 2), np.exp(-2 * old.log_sd).swapaxes(1, 2)
+        standard, weight = old.points.swapaxes(1, 2), np.exp(-2 * old.log_sd).swapaxes(1, 2)
         precision = basis.T * weight[..., None, :] @ basis + np.eye(basis.shape[1])
         noise = np.matvec(np.linalg.cholesky(precision), rng.normal(size=precision.shape[:-1]))
         means = np.linalg.solve(precision, ((standard * weight) @ basis + noise)[..., None])[..., 0]
@@ -142,7 +141,7 @@ class Gibbs:
         gain = np.log(after / before) / 2 - (after - before) / 2 / SPREAD_SD**2
         log_sds = np.log(np.where(gain > -rng.exponential(size=gain.shape), after, before)) / 2
         population = np.vstack([x.swapaxes(1, 2).reshape(-1, CHAINS) for x in (means, log_sds)])
-        self.state = State(*self.priors(population), old.points, old.seen)
+        self.state = State(*self.priors(population), old.points, old.log_likelihood)
 
     def sweep(self, held: list[State] | None = None) -> State:
         """One of each move that is due. Given `held`, reaches adapt, and the state joins it."""
@@ -173,11 +172,11 @@ class Gibbs:
         held = held[len(held) // 4 :]
         self._learn(np.array([state.population.T for state in held]))
         held = held[:: -(-len(held) // 96)]
-        mean, log_sd, points, *seen = (
+        log_sd, points, log_likelihood = (
             np.concatenate(x, -1)
-            for x in zip(*((s.mean, s.log_sd, s.points, *s.seen) for s in held), strict=True)
+            for x in zip(*((s.log_sd, s.points, s.log_likelihood) for s in held), strict=True)
         )
-        self.sites = self.sites.refitted(points, Seen(*seen), mean, log_sd)
+        self.sites = self.sites.refitted(points, log_likelihood)
         self.state = State(*self.priors(self.state.population), *self.state[4:])
         # Judged by the smaller sds that are plausible, since that is where the chains stick.
         small = np.quantile(log_sd, 0.2, axis=-1)

@@ -56,7 +56,7 @@ def _run(gibbs: Gibbs, most: int) -> tuple[list[State], Trace, float]:
         states += [gibbs.sweep().light() for _ in range(wanted - len(states))]
         trace = np.array([state.population.T for state in states])
         each = gibbs.hierarchy.effective(trace)
-        fits = effective_size(np.array([state.seen.log_likelihood.T for state in states]))
+        fits = effective_size(np.array([state.log_likelihood.T for state in states]))
         effective = float(min(each.min(), 4 * fits.min()))
         if effective >= LEAST_EFFECTIVE or len(states) >= most * min(
             1, 4 * effective / LEAST_EFFECTIVE
@@ -77,7 +77,7 @@ def pool(gibbs: Gibbs) -> Pooled:
         gibbs.warm_up(_SWEEPS << attempt)
         states, trace, effective = _run(gibbs, _MOST_SWEEPS << attempt)
     kept = states[:: -(-len(states) // _STATES_KEPT)]
-    people = np.concatenate([state.seen.standard for state in kept], -1)
+    people = np.concatenate([state.points for state in kept], -1)
     return Pooled(trace, *_evidence(gibbs, states, trace), effective, people)
 
 
@@ -95,8 +95,8 @@ def _marginal(gibbs: Gibbs, count: int, population: np.ndarray, state: State | N
     weights = [_log_weights(frame, state.log_density, frame.whiten(state.points))] if state else []
     while len(weights) < count:
         white = student_draws(gibbs.rng, mean.shape)
-        seen = gibbs.crowd(frame.place(white))
-        density = seen.log_likelihood + log_normal(seen.standard, mean, log_sd)
+        points = frame.place(white)
+        density = gibbs.crowd(points) + log_normal(points, mean, log_sd)
         weights.append(_log_weights(frame, density, white))
     each = logsumexp(weights, axis=0) - np.log(count)
     return each.sum(0) + gibbs.log_prior(population.T)

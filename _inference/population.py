@@ -1,6 +1,6 @@
 """A fitted population, as tables."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -90,10 +90,9 @@ class Population(Record):
         design: Predictors,
         scales: Mapping[str, Scale],
         spreads: Sequence[str],
-        has: Mapping[str, Sequence[str]] | None = None,
         **head: Any,
     ) -> Self:
-        """The tables of a posterior. `spreads` names the sds; `has`, each person's parameters."""
+        """The tables of a posterior. `spreads` names the sds."""
         head["effective_draws"] = found.effective
         if found.failure:
             return cls(status="not_converged", message=found.failure, **head)
@@ -102,7 +101,6 @@ class Population(Record):
         shares = [0.5, (1 - head["level"]) / 2, (1 + head["level"]) / 2]
         cells, contrasts = list(design.cells()), list(design.contrasts())
         rows: dict[str, list[Any]] = {name: [] for name in COLUMNS}
-        rows["parameters"] += _people(found, scales, has, head["level"]) if has else ()
         samples = {}
         for (name, scale), mean, log_sd in zip(scales.items(), means, log_sds, strict=True):
             slopes = scale.step * mean @ hierarchy.to_terms.T
@@ -147,16 +145,3 @@ class Population(Record):
         evidence = f"log evidence {self.log_evidence:.2f} ± {self.log_evidence_se:.2f}"
         table = self.coefficients.to_string(index=False, float_format="{:.4g}".format)
         return "\n".join([head, evidence, table])
-
-
-def _people(
-    found: Pooled, scales: Mapping[str, Scale], has: Mapping[str, Sequence[str]], level: float
-) -> Iterator[tuple[Any, ...]]:
-    """The rows of `parameters`."""
-    assert found.people is not None
-    for (label, own), draws in zip(has.items(), found.people.swapaxes(0, 1), strict=True):
-        for (name, scale), z in zip(scales.items(), draws, strict=True):
-            if name in own:
-                x = scale.natural(z)
-                ends = np.quantile(x, [(1 - level) / 2, (1 + level) / 2])
-                yield label, name, x.mean(), x.std(), *ends, scale.unit

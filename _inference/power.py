@@ -57,14 +57,14 @@ def likelihoods(
     sites, _ = first_sites(crowd, rng)
     frame = sites.frame(*(x.repeat(people, 1) for x in (mean, broad)))
     white = 1.1 * student_draws(rng, (size, people, _DRAWS))
-    seen = crowd(frame.place(white))
-    log_weights = seen.log_likelihood - log_student(white / 1.1)
-    log_weights += log_normal(seen.standard, mean, true)
+    points = frame.place(white)
+    log_weights = crowd(points) - log_student(white / 1.1)
+    log_weights += log_normal(points, mean, true)
 
     halves = softmax(log_weights.reshape(people, 2, -1), axis=-1)
-    pulls = (seen.standard - mean).reshape(size, people, 2, -1) * halves
+    pulls = (points - mean).reshape(size, people, 2, -1) * halves
     scores = pulls.sum(-1).transpose(1, 2, 0) / arm.sd**2
-    own = seen.standard[at : at + 1]
+    own = points[at : at + 1]
     weights = softmax(log_weights - log_normal(own, mean[at], true[at][None]), axis=-1)
     means, sds = _grid(arms, at)
     table = np.zeros((people, _MEANS, _SDS), np.float32)

@@ -53,14 +53,21 @@ def adapted(reach: Any, chance: Any) -> Any:
 class Part:
     """Directions of one parameter's means, and perhaps a log sd, that move only `who`.
 
-    Its coordinates are `read @ population`, but with the root of the sd for its log, which has a
-    long tail toward zero. `centre` and `root` are the shape of their posterior.
+    Attributes:
+        read: From the population to these coordinates. A proposal has the root of the sd for its
+            log, which has a long tail toward zero.
+        write: From a change in them to one in the population.
+        others: `read` and `write` for the other parameters' means in the same directions. Those
+            follow by regression, since a move of one alone would leave any ridge that they share.
+        centre, root: The shape of the coordinates' posterior.
     """
 
     who: Bool[np.ndarray, " person"]
     read: Float[np.ndarray, "own coordinate"]
     write: Float[np.ndarray, "coordinate own"]
     is_sd: Bool[np.ndarray, "own 1"]
+    others: tuple[np.ndarray, np.ndarray]
+    following: Any = 0.0
     centre: Any = 0.0
     root: Any = 0.0
     reach: float = 0.4
@@ -69,11 +76,19 @@ class Part:
         own = self.read @ population
         return np.where(self.is_sd, np.exp(own / 2), own)
 
-    def learn(self, population: Float[np.ndarray, "coordinate draw"], least: float = 1e-6) -> None:
-        """Take the shape of these draws, with sds of at least `least`."""
+    def learn(self, population: Float[np.ndarray, "coordinate draw"], least: float = 0) -> None:
+        """Take the shape of these draws. A first guess has sds of at least `least`."""
         own = self._rooted(population)
         self.centre, spread = own.mean(1, keepdims=True), np.atleast_2d(np.cov(own))
-        self.root = np.linalg.cholesky(0.9 * spread + np.diag(0.02 * np.diag(spread) + least**2))
+        spread += np.diag(0.02 * np.diag(spread) + least**2 + 1e-12)
+        self.root = np.linalg.cholesky(0.9 * spread)
+        read, write = self.others
+        if len(read) and not least:
+            theirs = read @ (population - population.mean(1, keepdims=True))
+            shared = theirs @ own.T / own.shape[1] * ~self.is_sd.T
+            slopes = np.linalg.solve(spread, shared.T).T * ~self.is_sd.T
+            explained = np.sum(slopes * shared, 1) / theirs.var(1)
+            self.following = write * (explained / (explained + 0.05)) @ slopes
 
     def propose(self, population: Chained, rng: np.random.Generator) -> tuple[Chained, np.ndarray]:
         """A change to the population, and its Hastings term. One to absurd values is refused."""
@@ -86,7 +101,7 @@ class Part:
         new = np.where(inside, new, old)
         change = np.where(self.is_sd, 2 * np.log(abs(new / old)), new - old)
         hastings -= np.sum(self.is_sd * change, 0) / 2
-        return self.write @ change, np.where(inside, hastings, -np.inf)
+        return (self.write + self.following) @ change, np.where(inside, hastings, -np.inf)
 
 
 def parts_of(hierarchy: Hierarchy, group: np.ndarray, parameter: int) -> list[list[Part]]:
@@ -102,15 +117,14 @@ def parts_of(hierarchy: Hierarchy, group: np.ndarray, parameter: int) -> list[li
     edges = np.cumsum([span.shape[1] for span in spans])[:-1]
     duals = np.split(np.linalg.inv(np.hstack(spans)), edges)
     size = hierarchy.parameters * (terms + hierarchy.spreads)
-    means, sds = (np.eye(size)[at[parameter]] for at in hierarchy.split(np.arange(size)))
-    own = [
-        Part(
-            group == g,
-            np.vstack([duals[g] @ means, sds[g]]),
-            np.vstack([spans[g].T @ means, sds[g]]).T,
-            np.arange(len(duals[g]) + 1)[:, None] == len(duals[g]),
-        )
-        for g in groups
-    ]
-    rest = Part(group >= 0, duals[-1] @ means, means.T @ spans[-1], np.zeros((1, 1), bool))
-    return [own, [rest]] if len(duals[-1]) else [own]
+    means, sds = (np.eye(size)[at] for at in hierarchy.split(np.arange(size)))
+
+    def part(k: int, who: np.ndarray, sd: np.ndarray) -> Part:
+        reads, writes = duals[k] @ means, spans[k].T @ means
+        read, write = (np.vstack([x[parameter], sd]) for x in (reads, writes))
+        others = [np.delete(x, parameter, 0).reshape(-1, size) for x in (reads, writes)]
+        is_sd = np.arange(len(read))[:, None] >= len(duals[k])
+        return Part(who, read, write.T, is_sd, (others[0], others[1].T))
+
+    own = [part(g, group == g, sds[parameter, g : g + 1]) for g in groups]
+    return [own, [part(-1, group >= 0, sds[parameter, :0])]] if len(duals[-1]) else [own]

@@ -46,11 +46,6 @@ class Scale(NamedTuple):
         """The inverse of `standard`."""
         return self.unlink(self.centre + self.step * z)
 
-    def log_slope(self, x: np.ndarray) -> np.ndarray:
-        """The log derivative of `natural`, where that gives `x`."""
-        slope = np.ones_like(x) if self.kind == "linear" else x
-        return np.log(self.step * (slope * (1 - x) if self.kind == "logit" else slope).clip(_TINY))
-
     def holds(self, x: np.ndarray) -> np.ndarray:
         """Whether each value is inside the domain."""
         return (self.domain[0] < x) & (x < self.domain[1])

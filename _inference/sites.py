@@ -3,7 +3,7 @@
 Arrays have their people and chains last, so that NumPy's loops are long.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from _inference.calls import Steps, run
 from _inference.climb import Batched, best_of_lots, climb, difference_gradients
-from _inference.crowd import Crowd, Points, Seen
+from _inference.crowd import Crowd, Points
 from _inference.modes import normal_at
 
 _STARTS = 2
@@ -48,26 +48,20 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """The log likelihood is about `pull @ w - w @ precision @ w / 2` at the point `w`, and the
-    standard values are about `turn @ w + shift`."""
+    """The log likelihood is about `pull @ z - z @ precision @ z / 2` at the standard values `z`."""
 
     precision: Float[np.ndarray, "person parameter parameter"]
     pull: Float[np.ndarray, "person parameter"]
-    turn: Float[np.ndarray, "person parameter parameter"]
-    shift: Float[np.ndarray, "person parameter"]
 
     def frame(self, mean: Points, log_sd: Points) -> Frame:
         """Under these priors, by Cholesky's method."""
-        people, size = self.pull.shape
-        inverse = np.exp(-2 * log_sd).swapaxes(0, 1)
-        pairs = np.einsum("npi,npj->nijp", self.turn, self.turn).reshape(people, -1, size)
-        total = (pairs @ inverse).reshape(people, size, size, -1) + self.precision[..., None]
-        pull = self.turn.mT @ (inverse * (mean.swapaxes(0, 1) - self.shift[..., None]))
-        offset = (pull + self.pull[..., None]).swapaxes(0, 1).copy()
+        size, inverse = len(mean), np.exp(-2 * log_sd)
+        offset = self.pull.T[..., None] + inverse * mean
         root = np.zeros((size, size, *mean.shape[1:]))
         for j in range(size):
-            column = total[:, j:, j].swapaxes(0, 1)
+            column = self.precision[:, j:, j].T[..., None]
             column = column - np.einsum("ik...,k...->i...", root[j:, :j], root[j, :j])
+            column[0] += inverse[j]
             root[j:, j] = column / np.sqrt(np.maximum(column[0], 1e-12))
             root[j, j] = np.maximum(root[j, j], 1e-6)
             offset[j] /= root[j, j]
@@ -79,18 +73,14 @@ class Sites:
     ) -> np.ndarray:
         """The share of each parameter's variance between people that `who`'s data explain."""
         inverse = np.exp(-2 * log_sd).T
-        total = self.precision + self.turn.mT * inverse[:, None] @ self.turn
-        left = np.einsum("npi,nip->np", self.turn, np.linalg.solve(total, self.turn.mT))
+        total = self.precision + inverse[:, None] * np.eye(len(log_sd))
+        left = np.diagonal(np.linalg.inv(total), axis1=1, axis2=2)
         return 1 - np.mean((left * inverse)[who], 0)
 
-    def refitted(self, points: Points, seen: Seen, mean: Points, log_sd: Points) -> "Sites":
-        """By least squares on points that the chains have held, each under its own prior."""
-        found = _linearised(self, points, seen.standard)
+    def refitted(self, points: Points, log_likelihood: np.ndarray) -> "Sites":
+        """By least squares on points that the chains have held, drawn a little toward these."""
         size, w = len(points), points.transpose(1, 2, 0)
-        linear = (w @ found.turn.mT + found.shift[:, None]).transpose(2, 0, 1)
-        target = seen.log_likelihood + log_normal(seen.standard, mean, log_sd)
-        target -= log_normal(linear, mean, log_sd)
-        target -= np.sum(w * (self.pull[:, None] - w @ self.precision / 2), -1)
+        target = log_likelihood - np.sum(w * (self.pull[:, None] - w @ self.precision / 2), -1)
         i, j = np.triu_indices(size)
         precision, pull = self.precision.copy(), self.pull.copy()
         for n, (own, y) in enumerate(zip(w, target, strict=True)):
@@ -110,7 +100,7 @@ class Sites:
                 whiten.T @ _positive(root.T @ precision[n] @ root + bend + bend.T) @ whiten
             )
             pull[n] = whiten.T @ slope + precision[n] @ centre
-        return replace(found, precision=precision, pull=pull)
+        return Sites(precision, pull)
 
 
 def _positive(matrix: np.ndarray) -> np.ndarray:
@@ -118,30 +108,14 @@ def _positive(matrix: np.ndarray) -> np.ndarray:
     return vectors * values.clip(0)[..., None, :] @ vectors.mT
 
 
-def _linearised(sites: Sites, points: Points, standard: Points) -> Sites:
-    if np.array_equal(points, standard):
-        return sites
-    w, z = (x.transpose(1, 2, 0) for x in (points, standard))
-    apart = w - w.mean(1, keepdims=True)
-    gram = apart.mT @ apart
-    ridge = 1e-6 * np.einsum("nii->ni", gram)[..., None] * np.eye(len(points)) + 1e-12 * np.eye(
-        len(points)
-    )
-    turn = np.eye(len(points)) + np.linalg.solve(gram + ridge, apart.mT @ (z - w)).mT
-    return replace(sites, turn=turn, shift=z.mean(1) - np.matvec(turn, w.mean(1)))
-
-
 def first_sites(crowd: Crowd, rng: np.random.Generator) -> tuple[Sites, Points]:
-    """Laplace's approximation under a broad prior, and each person's mode as (.., .., 1).
-
-    A mode's log likelihood is minus infinity if no point that was tried has any.
-    """
+    """Laplace's approximation under a broad prior, and each person's mode."""
     size, people = len(crowd.scales), len(crowd.problems)
 
     def density(rows: np.ndarray) -> Steps[np.ndarray]:
         """Of equally many rows for each person."""
-        seen = crowd(rows.reshape(people, -1, size).transpose(2, 0, 1))
-        return (seen.log_likelihood - np.sum(seen.standard**2, 0) / 2 / _BROAD**2).ravel()
+        points = rows.reshape(people, -1, size).transpose(2, 0, 1)
+        return (crowd(points) - np.sum(points**2, 0) / 2 / _BROAD**2).ravel()
         yield
 
     candidates = crowd.scatter(rng, _CANDIDATES * _STARTS).transpose(1, 2, 0)
@@ -156,14 +130,9 @@ def first_sites(crowd: Crowd, rng: np.random.Generator) -> tuple[Sites, Points]:
     best = summits.values.reshape(people, -1).argmax(1)
     modes = summits.points.reshape(people, -1, size)[range(people), best]
     spread = np.array(_in_step([normal_at(_ask, mode, np.ones(size)) for mode in modes], density))
-    near = modes[..., None] + 0.3 * np.linalg.cholesky(spread) @ rng.normal(size=(size, 3 * size))
-    near = near.swapaxes(0, 1)
-    identity = np.tile(np.eye(size), (people, 1, 1))
-    sites = _linearised(Sites(identity, modes, identity, 0 * modes), near, crowd(near).standard)
-    prior = sites.turn.mT @ sites.turn / _BROAD**2
+    prior = np.eye(size) / _BROAD**2
     precision = _positive(np.linalg.inv(spread) - prior)
-    pull = np.matvec(precision + prior, modes) + np.matvec(sites.turn.mT, sites.shift) / _BROAD**2
-    return replace(sites, precision=precision, pull=pull), modes.T[..., None]
+    return Sites(precision, np.matvec(precision + prior, modes)), modes.T[..., None]
 
 
 def _ask(rows: np.ndarray) -> Steps[np.ndarray]:

@@ -1,11 +1,12 @@
 """A process model's population: the scales of its parameters, and its people's problems."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from _inference.calls import Steps, run
 from _inference.crowd import Crowd
@@ -13,8 +14,9 @@ from _inference.estimate import Estimate, NoDensity
 from _inference.gibbs import Gibbs
 from _inference.hierarchy import Hierarchy
 from _inference.pooling import Pooled, pool
-from _inference.population import Population
+from _inference.population import COLUMNS, Population
 from _inference.predictors import Predictors
+from _inference.result import Summary
 from _inference.scales import Kind, Scale
 from _multisensory.errors import InputError
 from _multisensory.files import digest
@@ -25,10 +27,11 @@ from jaxrecal._data.records import Data
 from jaxrecal._fitting import engine_check
 from jaxrecal._fitting.fit import Settings, fittable
 from jaxrecal._likelihood.cropping import cropped
-from jaxrecal._likelihood.engines import MOMENTS
-from jaxrecal._likelihood.layout import Layout, layout
+from jaxrecal._likelihood.engines import MOMENTS, Engine
+from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.parameters import Parameter
+from jaxrecal._likelihood.windows import by_window, names_of, with_criterion
 
 MAX_PARAMETERS = 30
 MAX_PEOPLE = 5000
@@ -53,18 +56,37 @@ def scale_of(parameter: Parameter, exposure_trials: float) -> Scale:
     return scale._replace(centre=float(scale.link(np.array([low, high])).mean()))
 
 
-def unbounded(model: Model) -> Model:
-    """The causal model's own coordinates keep a learning rate below its prior's upper bound."""
-    rates = [p for p in model.parameters if p.name == "learning_rate" and p.fixed is None]
-    if not (model.percept and rates and rates[0].domain[1] == 1):
-        return model
-    return model.with_priors(learning_rate=(0, *rates[0].bounds[1:3], 1))
+def scales_of(layouts: Sequence[Layout]) -> dict[str, Scale]:
+    """Of every parameter that anyone has."""
+    length = float(np.median([laid.exposure_length for laid in layouts]))
+    rows = {
+        name: laid.model.parameter(label)
+        for laid in layouts
+        for name, label in zip(names_of(laid), laid.names, strict=True)
+    }
+    return {name: scale_of(parameter, length) for name, parameter in rows.items()}
+
+
+def crowd_of(
+    layouts: Sequence[Layout], engines: Sequence[Engine], scales: Mapping[str, Scale]
+) -> Crowd:
+    """Everyone's likelihood, each by their own engine."""
+    problems = cropped([laid.problem(own) for laid, own in zip(layouts, engines, strict=True)])
+    return Crowd(list(map(by_window, layouts, problems)), scales)
 
 
 def _may_be_fast(laid: Layout, rng: np.random.Generator) -> Steps[bool]:
     if not laid.has_shift or laid.model.history or engine_check.is_tested(laid):
         return True
     return (yield from engine_check.agrees_over_prior(laid, rng))
+
+
+def _agrees(laid: Layout, draws: pd.DataFrame, rng: np.random.Generator) -> Steps[bool]:
+    if not laid.has_shift:
+        return True
+    check = engine_check.agrees_with_particles if laid.model.history else engine_check.agrees_at
+    rows = draws[list(laid.names)].to_numpy()[-64:]
+    return (yield from check(laid, Estimate(rows, 0, 0, 0, 0), rng))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +120,7 @@ class Cohort:
     @cached_property
     def scales(self) -> dict[str, Scale]:
         """Of every parameter that anyone has."""
-        length = float(np.median([laid.exposure_length for laid in self._layouts]))
-        labels = dict.fromkeys(label for laid in self._layouts for label in laid.names)
-        return {label: scale_of(self.model.parameter(label), length) for label in labels}
+        return scales_of(self._layouts)
 
     def job(self, settings: Settings, seed: int) -> Job:
         """`fit`, with a fingerprint of all that it depends on."""
@@ -121,19 +141,20 @@ class Cohort:
         rng = np.random.default_rng(job_seed(seed, "population", self.model.name))
         spreads, group = np.unique(self.groups, return_inverse=True)
         hierarchy = Hierarchy(self.design.matrix, len(self.scales), len(spreads))
-        free = [layout(self._unbounded, data) for data in self.people]
         fast = [settings.engine == MOMENTS and run(_may_be_fast(x, rng)) for x in self._layouts]
         while True:
             engines = [MOMENTS if own else settings.fallback for own in fast]
-            crowd = Crowd(
-                cropped([x.problem(e) for x, e in zip(free, engines, strict=True)]), self.scales
-            )
+            crowd = crowd_of(self._layouts, engines, self.scales)
             try:
                 found = pool(Gibbs(crowd, hierarchy, group, rng))
             except NoDensity:
                 message = "Someone's likelihood is not finite at any point that was tried."
                 return Population(status="failed", message=message, **head)
-            agreed = [own and run(self._agrees(n, found, rng)) for n, own in enumerate(fast)]
+            draws = [self._draws(n, found) for n in range(len(fast))]
+            agreed = [
+                own and run(_agrees(laid, table, rng))
+                for own, laid, table in zip(fast, self._layouts, draws, strict=True)
+            ]
             if found.failure or agreed == fast:
                 break
             if self.model.history:
@@ -143,19 +164,41 @@ class Cohort:
                 )
                 return Population(status="failed", message=message, **head)
             fast = agreed
-        has = {laid.data.participant: laid.names for laid in self._layouts}
-        labels = spreads.tolist()
-        return Population.of(found, hierarchy, self.design, self.scales, labels, has, **head)
+        population = Population.of(
+            found, hierarchy, self.design, self.scales, spreads.tolist(), **head
+        )
+        return (
+            population
+            if found.failure
+            else replace(population, parameters=self._estimates(draws, settings.level))
+        )
 
-    def _agrees(self, person: int, found: Pooled, rng: np.random.Generator) -> Steps[bool]:
-        laid = self._layouts[person]
-        if not laid.has_shift or found.people is None:
-            return True
-        draws = dict(zip(self.scales, found.people[:, person, -64:], strict=True))
-        rows = np.column_stack([self.scales[name].natural(draws[name]) for name in laid.names])
-        check = engine_check.agrees_with_particles if self.model.history else engine_check.agrees_at
-        return (yield from check(laid, Estimate(rows, 0, 0, 0, 0), rng))
+    def _draws(self, person: int, found: Pooled) -> pd.DataFrame:
+        """Of the model's own parameters, and of any half-window."""
+        assert found.people is not None
+        laid, standard = (
+            self._layouts[person],
+            dict(zip(self.scales, found.people[:, person], strict=True)),
+        )
+        own = pd.DataFrame(
+            {name: self.scales[name].natural(standard[name]) for name in names_of(laid)}
+        )
+        return own.assign(
+            **dict(zip(laid.names, with_criterion(laid, own.to_numpy()).T, strict=True))
+        )
 
-    @cached_property
-    def _unbounded(self) -> Model:
-        return unbounded(self.model)
+    def _estimates(self, draws: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
+        units = {"criterion": "ms"} | {name: scale.unit for name, scale in self.scales.items()}
+        parts = [
+            pd.DataFrame(
+                {
+                    "participant": data.participant,
+                    "parameter": own.columns,
+                    "sd": own.std().to_numpy(),
+                }
+                | Summary(level, point=False)(own.to_numpy(), "estimate")
+                | {"unit": [units[name] for name in own]}
+            )
+            for data, own in zip(self.people, draws, strict=True)
+        ]
+        return pd.concat(parts, ignore_index=True)[COLUMNS["parameters"]]

@@ -14,19 +14,19 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from _inference.crowd import Crowd
 from _inference.population import Population
 from _inference.power import Arm, Pool, likelihoods, rejection_rates
 from _inference.scales import Scale
 from _multisensory.errors import InputError
 from _multisensory.jobs import Job, job_seed
-from jaxrecal._analyses.population import scale_of, unbounded
+from jaxrecal._analyses.population import crowd_of, scales_of
 from jaxrecal._analyses.simulate import draw_rows, simulate_data
 from jaxrecal._data.records import Design, checked_numbers
-from jaxrecal._likelihood.cropping import cropped
+from jaxrecal._likelihood.engines import MOMENTS
 from jaxrecal._likelihood.evaluate import design_layout
 from jaxrecal._likelihood.layout import layout
 from jaxrecal._likelihood.model import Model
+from jaxrecal._likelihood.windows import with_criterion, with_window
 
 POOL = 600
 _PEOPLE_IN_A_JOB = 100
@@ -54,7 +54,7 @@ class Plan:
     ) -> Self:
         """From a user's arguments; see `power`."""
         laid = design_layout(model, design)
-        scales = {k: scale_of(model.parameter(k), laid.exposure_length) for k in laid.names}
+        scales = scales_of([laid])
         if model.descriptive or not isinstance(difference, Mapping) or len(difference) != 1:
             raise InputError(
                 "Give a process model and one parameter's difference, as in --difference "
@@ -63,6 +63,7 @@ class Plan:
         if unknown := [name for name in (*difference, *given) if name not in scales]:
             raise InputError(f"{model.name} has no {unknown[0]} here. It has {', '.join(scales)}.")
         rows = draw_rows(laid, 500, 0, None if isinstance(source, Population) else source)
+        rows = with_window(laid, rows)
         standard = np.array([s.standard(x) for s, x in zip(scales.values(), rows.T, strict=True)])
         mean, sd = standard.mean(1), standard.std(1)
         known = _fitted(source, scales) if isinstance(source, Population) else {}
@@ -118,11 +119,10 @@ class Plan:
             s.natural(z).clip(*s.domain)
             for s, z in zip(self.scales.values(), standard, strict=True)
         ]
-        people = (
-            simulate_data(laid, row, int(rng.integers(2**31)), "") for row in np.transpose(rows)
-        )
-        free = unbounded(self.model)
-        crowd = Crowd(cropped([layout(free, data).problem() for data in people]), self.scales)
+        truth = with_criterion(laid, np.transpose(rows))
+        people = [simulate_data(laid, row, int(rng.integers(2**31)), "") for row in truth]
+        layouts = [layout(self.model, data) for data in people]
+        crowd = crowd_of(layouts, [MOMENTS] * len(people), self.scales)
         return likelihoods(crowd, self.arms, arm, list(self.scales).index(self.parameter), rng)
 
     def jobs(self, seed: int) -> list[Job]:

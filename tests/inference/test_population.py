@@ -91,8 +91,7 @@ def toy(table):
 
     def fit():
         found = pooling.pool(Gibbs(Crowd(problems, SCALES), hierarchy, GROUP, rng))
-        has = dict.fromkeys(map(str, range(COUNT)), tuple(SCALES))
-        return Population.of(found, hierarchy, design, SCALES, ["old", "young"], has, **HEAD)
+        return Population.of(found, hierarchy, design, SCALES, ["old", "young"], **HEAD)
 
     return seen, sds, design, fit
 
