@@ -201,10 +201,10 @@ def open_folder(path: Any) -> ResultFolder:
 
 def candidates(observers: Observers, task: Task | None) -> dict[str, Candidate]:
     """The checked observers by their labels, and last the guesser."""
-    given: dict[str, Any] = labelled("observers", observers, label_of)
-    if label_of(given.setdefault(GUESSER, GUESSER)) != GUESSER:
+    named: dict[str, Any] = labelled("observers", observers, label_of)
+    if label_of(named.setdefault(GUESSER, GUESSER)) != GUESSER:
         raise InputError(f"The label {GUESSER!r} is taken. Choose another.")
-    return {label: candidate(observer, task) for label, observer in given.items()}
+    return {label: candidate(observer, task) for label, observer in named.items()}
 
 
 def _subjects(data: Any) -> dict[str, Answered]:
@@ -269,11 +269,7 @@ class Fitting:
         first = run_jobs(trainings + weights, folder=folder, description="Weights", **runner)
         sources: dict[str, Any] = {label: one.wanted for label, one in self.candidates.items()}
         sources |= {outcome.name[1]: outcome.result for outcome in first[: len(trainings)]}
-        ready = [
-            replace(job, run=partial(job.run, source))
-            for job in fits
-            if (source := sources[job.name[2]]) is not None
-        ]
+        ready = [given(job, source) for job in fits if (source := sources[job.name[2]]) is not None]
         done = {o.name: o for o in run_jobs(ready, folder=folder, description="Fitting", **runner)}
         second = [done.get(job.name, Outcome(job.name)) for job in fits]
         return ChoiceComparison.of([*first, *second], settings)
@@ -293,6 +289,12 @@ class Fitting:
                 identity = own | common | {"observer and task": asked.identity}
                 fits.append(Job(("fit", name, label), work, identity))
         return weights, fits
+
+
+def given(job: Job, result: Any) -> Job:
+    """A job that was claimed before an earlier one gave its last argument."""
+    assert isinstance(job.run, partial)
+    return replace(job, run=partial(job.run, result))
 
 
 def _train(asked: Candidate) -> Record:

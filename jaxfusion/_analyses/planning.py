@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from .._choices.simulate import choose, typical_subject
 from .._observers.saving import Record
 from .._tasks.task import Task
 from .._training.train import purpose_key
-from .comparison import DECISIVE, Observers, candidates
+from .comparison import DECISIVE, Observers, candidates, given
 from .sweep import labelled
 
 MAX_TASKS = 500
@@ -179,13 +179,13 @@ class Planning:
         repeats: int,
         seed: int,
     ) -> None:
-        given = labelled(
+        named = labelled(
             "tasks", tasks, lambda one: one.name if isinstance(one, Task) else str(one)
         )
-        whole("The number of tasks", len(given), high=MAX_TASKS)
+        whole("The number of tasks", len(named), high=MAX_TASKS)
         observers = observers if isinstance(observers, str | Mapping) else list(observers)
         self.designs = {}
-        for label, one in given.items():
+        for label, one in named.items():
             if (task := as_task(one)) is None:
                 raise InputError("A plan needs tasks, or their names.")
             own = candidates(observers, task)
@@ -241,7 +241,7 @@ class Planning:
         # A task that failed may yet be the best, and saved recoveries would then be another's.
         if len(found.problems):
             return found
-        ready = [replace(job, run=partial(job.run, self.designs[found.best])) for job in recoveries]
+        ready = [given(job, self.designs[found.best]) for job in recoveries]
         second = run_jobs(ready, folder=folder, description="Recovering", **runner)
         return ExperimentPlan.of(first + second, settings)
 

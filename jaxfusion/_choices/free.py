@@ -59,7 +59,7 @@ class FreeWeights:
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote."""
         header, tables = load_arrays(path, **_FORMAT)
-        return cls(**header, **{name: pd.DataFrame(rows) for name, rows in tables.items()})
+        return cls(pd.DataFrame(tables["kernel"]), pd.DataFrame(tables["pairs"]), **header)
 
 
 def fit_weights(

@@ -26,7 +26,7 @@ from .parameters import NAMES, RATES, Parameters, rate_of
 @lru_cache(maxsize=8)
 def decay_basis(steps: int) -> Float[np.ndarray, "age curve"]:
     """Orthonormal curves that span `(1 - leak)^age` for every leak within the limits."""
-    scaled = np.linspace(*np.arcsinh([RATES[0], RATES[1] * steps]), 120)
+    scaled = np.linspace(np.arcsinh(RATES[0]), np.arcsinh(RATES[1] * steps), 120)
     curves = np.exp(-np.outer(np.arange(steps), rate_of(scaled, steps)))
     basis, sizes, _ = np.linalg.svd(curves / np.linalg.norm(curves, axis=0), full_matrices=False)
     return basis[:, sizes > 3e-7]

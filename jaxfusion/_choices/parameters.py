@@ -38,7 +38,7 @@ def parameter_table(steps: int, unit: float = 1.0) -> dict[str, Parameter]:
         return (-np.expm1(-np.array(rates))).tolist()
 
     return {
-        "gain": Parameter(np.array([0.03, 0.2, 20, 300]) / unit, (1e-20, 1e20), np.log, np.exp),  # type: ignore[arg-type]
+        "gain": Parameter(np.array([0.03, 0.2, 20, 300]) / unit, (1e-20, 1e20), np.log, np.exp),
         "bias": Parameter((-15, -3, 3, 15), (-1000, 1000)),
         "lapse": Parameter((0, 1e-6, 0.2, 1), (0, 1)),
         "leak": Parameter(

@@ -204,7 +204,7 @@ def _numbers(
             values[code] = np.nan if plain in _BLANKS else float((words or {}).get(plain, plain))
         except ValueError:
             kind = "left, right or a number" if words else "a number"
-            row = column.index[np.argmax(codes == code)]
+            row = column.index[codes == code][0]
             raise InputError(
                 f"{source}, row {row}: {column.name} is {text!r}, not {kind}."
             ) from None
@@ -217,7 +217,7 @@ def _labels(column: pd.Series, source: str) -> np.ndarray:
     plain = (f"{text:.15g}" if isinstance(text, float) else str(text).strip() for text in texts)
     labels = np.array([*plain, ""], object)[codes]
     if (blank := labels == "").any():
-        raise InputError(f"{source}, row {column.index[blank.argmax()]} has no {column.name}.")
+        raise InputError(f"{source}, row {column.index[blank][0]} has no {column.name}.")
     return labels
 
 
@@ -228,7 +228,7 @@ def _gathered(
 
     def refuse(wrong: np.ndarray, reason: str) -> None:
         if wrong.any():
-            raise InputError(f"{source}, row {trials.index[wrong.argmax()]}: {reason}.")
+            raise InputError(f"{source}, row {trials.index[wrong][0]}: {reason}.")
 
     refuse(~(abs(steps) < 2**24) | (steps != steps.round()), "the step is not a whole number")
     trial, step = trials.to_numpy(), (steps - steps.min()).astype(int)

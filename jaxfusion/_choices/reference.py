@@ -6,6 +6,7 @@ fraction of their noise, and patterns that the task treats alike share one weigh
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ from .._training.train import purpose_key, train
 from .regression import regress
 
 MOST_WEIGHTS = 1000
-_STEPS_IN_ALL = 40_000_000
+_STEPS_PER_WEIGHT = 400_000
 _TRIALS = (20_000, 300_000)
 
 _SYMMETRIES: tuple[tuple[Callable[[Any], Any], int], ...] = (
@@ -37,9 +38,9 @@ _SYMMETRIES: tuple[tuple[Callable[[Any], Any], int], ...] = (
 """Swaps of left and right, of early and late, and of channels; and the sign of the log odds."""
 
 
-def trials_for(task: Task) -> int:
-    """How many trials the weights are fitted to."""
-    return int(np.clip(_STEPS_IN_ALL // task.steps, *_TRIALS))
+def trials_for(task: Task, weights: int = 100) -> int:
+    """How many trials the weights are fitted to. Their noise goes as their number over this."""
+    return int(np.clip(_STEPS_PER_WEIGHT * weights // task.steps, *_TRIALS))
 
 
 def reference_observer(task: Task, view: View, patterns: Patterns, seed: int) -> Observer | None:
@@ -48,11 +49,12 @@ def reference_observer(task: Task, view: View, patterns: Patterns, seed: int) ->
         return None
     ideal = train("ideal", task)
     data = TaskData(task, purpose_key(seed, "reference trials"), trials_for(task))
-    size = piece_size(8 * task.steps * task.channels, cpu_bytes=16_000_000)
+    size = min(piece_size(8 * task.steps * task.channels, cpu_bytes=16_000_000), _TRIALS[0])
     (probe, _), _ = next(pieces(data, size))
     group, sign = _shared_weights(patterns, ideal, np.asarray(probe))
     if (groups := int(group.max()) + 1) > MOST_WEIGHTS:
         return None
+    data = replace(data, trials=trials_for(task, groups))
 
     def prepare(piece: Any) -> tuple[np.ndarray, np.ndarray]:
         (signals, _), valid = piece

@@ -45,7 +45,7 @@ def plot_evidence(factors: pd.DataFrame) -> Figure:
     )
     panel.set_xscale("symlog", linthresh=1, linscale=0.4)
     panel.xaxis.set_major_formatter("{x:,.0f}")
-    panel.set_xlim(-0.3, max(10, 1.5 * behind.max(axis=None)))
+    panel.set_xlim(-0.3, max(10, 1.5 * behind.to_numpy().max()))
     panel.grid(axis="y", color="#e5e5e5")
     panel.set_xlabel("Nats behind the subject's best observer (a point is a subject)")
     _name_rows(panel, behind.columns)

@@ -53,7 +53,7 @@ def _finding(found: ExperimentPlan) -> list[str]:
     else:
         lines = [f"Task {found.best} is the best. Its closest pair is {apart}."]
     for trials, rows in found.identified.groupby("trials"):
-        worst = rows.loc[(rows["identified"] / rows["subjects"]).idxmin()]
+        worst = rows.iloc[int((rows["identified"] / rows["subjects"]).argmin())]
         line = (
             f"With {trials:,} trials, {rows['identified'].sum()} of {rows['subjects'].sum()} "
             f"simulated subjects were identified, {rows['decisively'].sum()} of them decisively."
