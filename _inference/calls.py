@@ -4,7 +4,7 @@ A fit is a generator that yields an `Ask` whenever it needs a batch computed. `r
 in pieces that stay in a CPU's cache. On a GPU a call costs its kernels' launches however little it
 computes, so `run_together` steps many fits at once, and stacks their pieces in the lanes of a
 `vmap`. The number of lanes is fixed and lanes do not interact, so one compiled program serves any
-company, and no result depends on which fits met.
+company, and which fits met changes no result beyond a device's rounding.
 """
 
 from collections import defaultdict

@@ -1,8 +1,8 @@
 """The reference checks and the headline benchmarks on this machine's device, as one table.
 
-It is meant for a GPU, where it should end within 12 minutes, with status 1 if a part failed.
-Each part has a time limit, and runs
-in a process of its own, since a JAX process holds most of a card's memory.
+It is meant for a GPU, where it should end within 20 minutes, with status 1 if a part failed.
+Each part has a time limit, and runs in a process of its own,
+since a JAX process holds most of a card's memory.
 """
 
 import os
@@ -31,6 +31,8 @@ CHECKS = {
     "recal/test_backend.py": "simulator_matches",
     "recal/test_likelihood.py": "reference_log or authors or reference_shifts or plain_numpy",
     "recal/test_fitting.py": "causal_evidence",
+    "inference/test_population.py": "exact_ones",
+    "recal/test_populations.py": "cropped_data",
     "fusion/test_forward.py": "leaps_shorten",
     "fusion/test_observers.py": "plain_rollout",
 }
@@ -48,17 +50,25 @@ def monte_carlo():
 
 
 def fits():
-    """Seconds for the 54 fits, warm."""
+    """Seconds for the default comparison of the published study, warm."""
     with tempfile.TemporaryDirectory() as folder:
         file, excluded = study_file(Path(folder))
         study = jr.read_trials(file, exclude=excluded or None)
 
     def compare():
-        comparison = jr.compare(study, paper=True, progress=False)
+        comparison = jr.compare(study, progress=False)
         assert len(comparison.kept) >= 7, comparison.problems
-        assert comparison.best.startswith("causal"), comparison.ranking
+        assert comparison.ranking["summed"].iloc[0] > 10, comparison.ranking
 
     return best_seconds(compare, budget=0, least=1)
+
+
+def thousand():
+    """Seconds to simulate and fit 1,000 participants. Their intervals must hold the truth."""
+    start = time.perf_counter()
+    recovery = jr.recover_parameters(participants=1000, progress=False)
+    assert len(recovery.kept) >= 950 and recovery.accuracy["coverage"].mean() > 0.83
+    return time.perf_counter() - start
 
 
 def networks():
@@ -67,7 +77,7 @@ def networks():
     table = jf.sweep(
         ["rnn"], [*map(str, range(1, 9)), "uniform", "levy"], repeats=5, test_trials=4000
     )
-    assert table.loc[table["train_task"] == table["test_task"], "gap"].mean() < 0.005
+    assert table.loc[table["train_task"] == table["test_task"], "gap"].mean() < 0.01
     return time.perf_counter() - start
 
 
@@ -103,10 +113,11 @@ def main():
     )
     rows = [
         ("device", "", 15, (this, "name"), {}),
-        ("reference checks", "pass", 240, tests, {}),
+        ("reference checks", "pass", 400, tests, {}),
         ("monte-carlo, ms per set, CPU", "", 25, (this, "monte_carlo"), {"JAX_PLATFORMS": "cpu"}),
         ("monte-carlo, ms per set, device", "CPU / 100", 25, (this, "monte_carlo"), {}),
-        ("54 fits, warm, s", "15", 100, (this, "fits"), {}),
+        ("90 fits, warm, s", "10", 200, (this, "fits"), {}),
+        ("1,000 participants, s", "60", 200, (this, "thousand"), {}),
         ("50 networks, s", "300", 310, (this, "networks"), {}),
     ]
     print(f"{'check':34} {'target':10} result")

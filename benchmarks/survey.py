@@ -116,6 +116,23 @@ def recal(folder):
     )
 
 
+def people(folder):
+    """Populations, and trials in order."""
+    model = jr.model("contingent-independent")
+    for count in (8, 80):
+        table = jr.simulate(model, jr.draw_parameters(model, count, SMALL), SMALL)
+        study = jr.read_trials(table.assign(group=table["participant"].astype(int) % 2))
+        yield f"fit_population of {count}", lambda s=study: jr.fit_population(model, s)
+        yield f"describe with groups, {count}", lambda s=study: jr.describe(s, progress=False)
+    yield "power", lambda: jr.power({"tau": 1.3}, model, SMALL, progress=False)
+    fast = model.trial_by_trial()
+    for repeats in (40, 400):
+        design = jr.Design([], np.arange(-360, 361, 90), repeats=repeats).in_order()
+        data = participant(fast, design)[1]
+        yield f"fit {fast.name}, {data.trials}", lambda d=data: jr.fit(fast, d)
+        yield f"history of {data.trials}", lambda d=data: jr.describe(d, history=4, progress=False)
+
+
 def fusion(folder):
     key = jax.random.key(0)
     tasks = {
@@ -179,6 +196,7 @@ def commands(folder):
         f"jaxrecal compare {trials} --out OUT",
         f"jaxrecal describe {trials} --out OUT",
         "jaxrecal recover parameters --participants 6 --out OUT",
+        "jaxrecal power --difference bias=20 --out OUT",
         "jaxrecal sweep --out OUT",
         "jaxrecal demo --out OUT",
         "jaxrecal report LAST",
@@ -224,7 +242,7 @@ if __name__ == "__main__":
     rows = []
     print(f"{'':42} {'first s':>8} {'warm s':>9} {'GB':>5}")
     with tempfile.TemporaryDirectory() as scratch:
-        for group in (models, recal, fusion, reports, commands):
+        for group in (models, recal, people, fusion, reports, commands):
             for label, work in (
                 group(Path(scratch))
                 if group.__name__ in (sys.argv[1:] or group.__name__.split())
