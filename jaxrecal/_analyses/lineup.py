@@ -60,12 +60,10 @@ def lineup(
     for model in models:
         if model.descriptive or model.answers:
             found.append(model)
-        elif model.history or not rivals:
-            own = model if model.history else model.trial_by_trial()
-            found += [
-                own,
-                own.trial_by_trial(fast=False, leak=top_ups and (rivals or own != model)),
-            ]
+        elif model.history:
+            found += [model, model.trial_by_trial(fast=False, leak=top_ups and rivals)]
+        elif not rivals:
+            found += [model.trial_by_trial(), model.trial_by_trial(leak=top_ups)]
         elif not exposed:
             found += _without_exposure(model, by_default)
         elif not (changing and by_default and model.needs_adapter and not model.update):

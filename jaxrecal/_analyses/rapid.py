@@ -6,7 +6,7 @@ import pandas as pd
 
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.curves import group_mean
-from jaxrecal._analyses.verdict import Contest, contest, form, freedom, parts
+from jaxrecal._analyses.verdict import Contest, contest, form, freedom
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.catalogue import NULL_FAMILY
 
@@ -35,7 +35,7 @@ def _sides(fits: dict[str, Fit], part: str) -> dict[str, dict[str, list[str]]]:
         name: (form(fit), frozenset(x for x in freedom(fit) if x[0] != part))
         for name, fit in fits.items()
     }
-    have = [name for name, fit in fits.items() if part in parts(fit)]
+    have = [name for name, fit in fits.items() if part in fit.parts]
     families = {fits[name].family for name in have}
     lack = [name for name, fit in fits.items() if name not in have and fit.family in families]
     lack = [name for name in lack if rest[name] in map(rest.get, have)]
@@ -60,7 +60,7 @@ def rapid(comparison: Comparison) -> Rapid:
 
     fast = _sides(fits, "fast")
     ranked = list(comparison.ranking["model"])
-    shown = [name for part in ("fast", "leak") for name in ranked if part in parts(fits[name])]
+    shown = [name for part in ("fast", "leak") for name in ranked if part in fits[name].parts]
     return Rapid(
         between(fast),
         between({family: {family: models} for family, models in fast[WITH].items()}),

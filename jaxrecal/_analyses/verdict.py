@@ -16,7 +16,6 @@ from jaxrecal._likelihood.parameters import name_of
 DECISIVE = 3.0  # nats: odds of 20 to 1
 _AGAINST = 0.01  # one-sided
 _FORMS = ("specific", "independent")
-_PARTS = {"fast": "fast_rate", "leak": "leak", "habits": "last_answer"}
 _OF_THE_NULL = {p.name for form in _FORMS for p in BUILT_IN[f"{NULL_FAMILY}-{form}"].parameters}
 
 Hypothesis = Sequence[Sequence[str]]
@@ -107,12 +106,6 @@ class Verdict(NamedTuple):
     direction: Direction | None
 
 
-def parts(fit: Fit) -> set[str]:
-    """Those of a trial-by-trial model that it has."""
-    names = {*map(name_of, fit.samples), *fit.fixed}
-    return {part for part, name in _PARTS.items() if name in names}
-
-
 def form(fit: Fit) -> str:
     """Whether it has two taus or one."""
     names = {*map(name_of, fit.samples), *fit.fixed}
@@ -127,7 +120,7 @@ def freedom(fit: Fit) -> frozenset[tuple[str, str]]:
     return frozenset(
         {("tau" if "tau" in k else k, x.removeprefix(k)) for k, x in found}
         | {("days", str(days))}
-        | {(part, "") for part in parts(fit)}
+        | {(part, "") for part in fit.parts}
     )
 
 
@@ -139,7 +132,7 @@ def _matched(comparison: Comparison, *, habits: bool) -> dict[str, list[str]]:
     """
     fits = {model: comparison.fits[comparison.kept[0], model] for model in comparison.models}
     nulls = comparison.members.get(NULL_FAMILY, ())
-    for null in sorted(nulls, key=lambda name: bool(parts(fits[name])) != habits):
+    for null in sorted(nulls, key=lambda name: bool(fits[name].parts) != habits):
         like = [model for model, fit in fits.items() if freedom(fit) == freedom(fits[null])]
         families = {k: [m for m in own if m in like] for k, own in comparison.members.items()}
         each = [

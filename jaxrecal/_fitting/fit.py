@@ -130,6 +130,7 @@ def fitting(model: Model, data: Data, settings: Settings, seed: int) -> Steps[Fi
     """The steps of `fit`."""
     laid, rng = fittable(model, data), np.random.default_rng(checked_seed(seed))
     head: dict[str, Any] = {"data": data, "model": model.name, "family": model.family}
+    head |= {"parts": model.history.parts if model.history else []}
     head |= {"method": settings.fitter.method, "evidence_kind": settings.fitter.evidence_kind}
     head |= {"seed": int(seed), "level": settings.level, "observations": data.trials}
     try:

@@ -63,6 +63,7 @@ class Fit(Result):
         data: What was fitted.
         model: The model's name.
         family: The model's family.
+        parts: Those of a trial-by-trial model: any of `fast`, `leak` and `habits`.
         method: The fitter.
         engine: The likelihood engine that gave the result.
         seed: The seed that gives it again.
@@ -91,6 +92,7 @@ class Fit(Result):
     model: str
     family: str
     engine: str
+    parts: list[str] = field(default_factory=list)
     predictive_p: float = np.nan
     deviance_ratio: float = np.nan
     fixed: dict[str, float] = field(default_factory=dict)

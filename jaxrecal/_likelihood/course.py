@@ -84,7 +84,7 @@ class Course:
         p, values = lanes.of_blocks(test.named()), exposure.named()
         if rule is None:
             return cls(lanes, p, None, None)
-        p |= {k: values[k][lanes.sets] for k in ("learning_rate", "leak") if k in values}
+        p |= {"learning_rate": values["learning_rate"][lanes.sets]}
         p |= {"origin": values["bias"][lanes.sets], "set": lanes.sets[..., None]}
         each = np.arange(lanes.sets.size, dtype=np.int32).reshape(*lanes.sets.shape, 1)
         p["table"] = jnp.asarray(each) if "sd_noise" in p else p["set"]

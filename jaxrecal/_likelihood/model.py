@@ -206,18 +206,15 @@ class Model:
             old.leak or (leak and bool(rule)),
             old.habits or habits,
         )
-        if not new.suffix:
+        if new == old:
             return self
-        rows = [self.parameter("learning_rate").from_zero()] if rule else []
-        rows += [*self._fast_rows()] if new.fast and not old.fast else []
-        rows += [table.LEAK] * (new.leak > old.leak) + [*table.HABIT_PARAMETERS] * (
-            new.habits > old.habits
-        )
-        known = {parameter.name for parameter in self.parameters}
-        if taken := [row.name for row in rows[bool(rule) :] if row.name in known]:
+        tables = {"fast": self._fast_rows(), "leak": [table.LEAK], "habits": table.HABIT_PARAMETERS}
+        rows = [row for part in new.parts if part not in old.parts for row in tables[part]]
+        if taken := {row.name for row in rows} & {own.name for own in self.parameters}:
             raise InputError(
-                f"The name {taken[0]} is in use. Give {self.name}'s parameter another."
+                f"The name {min(taken)} is in use. Give {self.name}'s parameter another."
             )
+        rows += [self.parameter("learning_rate").from_zero()] if rule else []
         name = self.name.replace(old.suffix, "") + new.suffix
         return replace(self, name=name, parameters=(*self.parameters, *rows), history=new)
 

@@ -48,10 +48,10 @@ class Runs:
         """From values and states of (place, session, 1), and the exposure's of (set, 1)."""
         test, state = lanes.of_blocks((test, state))
         test = in_state(test, state)
-        own = {name: x[lanes.sets] for name, x in exposure.items()} if rule else {}
-        return cls(
-            rule, lanes, test | {k: own[k] for k in ("learning_rate", "leak") if k in own}, own
-        )
+        if rule is None:
+            return cls(rule, lanes, test, {})
+        own = {name: x[lanes.sets] for name, x in exposure.items()}
+        return cls(rule, lanes, test | {"learning_rate": own["learning_rate"]}, own)
 
     def _learned(
         self, memory: Memory, values: Any, stimulus: Stimuli, m: Array, shift: Array, learns: bool

@@ -82,7 +82,7 @@ def names_read(model: str, observer: Observer, names: tuple[str, ...]) -> tuple[
         tests -= set() if "noise_factor" in tests else {"sd_noise"}
     if observer.history:
         tests |= set(observer.history.names)
-        exposure |= {"leak", "fast_p_common"}.intersection(own)
+        exposure |= {"fast_p_common"}.intersection(own)
     if unused := set(own) - tests - exposure:
         raise InputError(f"Nothing in {model} reads {', '.join(sorted(unused))}.")
     return tests.intersection(names), exposure

@@ -34,14 +34,19 @@ class History:
     habits: bool
 
     @property
+    def parts(self) -> list[str]:
+        """Their names."""
+        return [name for name, present in vars(self).items() if present]
+
+    @property
     def suffix(self) -> str:
-        """What they add to its name."""
-        return "".join(f"+{name}" for name, present in vars(self).items() if present)
+        """What they add to the model's name."""
+        return "".join(f"+{part}" for part in self.parts)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The values that they need in a test block."""
-        return FAST * self.fast + HABITS * self.habits
+        return FAST * self.fast + ("leak",) * self.leak + HABITS * self.habits
 
 
 class Memory(NamedTuple):

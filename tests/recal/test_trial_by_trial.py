@@ -32,7 +32,8 @@ def data(trials):
 
 
 def proportional(m, shift, p):
-    return -m + 0 * shift * jnp.tanh(shift)
+    """Its `leak` is no leak of the slow state."""
+    return -m + 0 * p["leak"] * jnp.tanh(shift)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,8 @@ def proportional(m, shift, p):
 def test_both_engines_give_the_likelihood_of_a_blind_filter(family, leak):
     p = PERSON | RATES.get(family, RATES["correction"]) | {"retention": 0.6}
     p |= {"leak": 0.004} if leak else {}
-    own = jr.Model("own", proportional, [jr.Parameter("learning_rate", (0, 1e-4, 1e-3, 0.01))])
+    rows = [jr.Parameter(name, (0, 1e-4, 1e-3, 0.01)) for name in ("learning_rate", "leak")]
+    own = jr.Model("own", proportional, rows).fix(leak=0.5)
     model = (own if family == "own" else jr.model(f"{family}-specific")).trial_by_trial(leak=leak)
     trials = in_order.sessions(family, p, 1, 0, (-250, 300), repeats=4)
     data, expected = jr.read_trials(trials)["1"], in_order.log_likelihood(family, p, trials, 10_000)
@@ -195,3 +197,29 @@ def test_the_data_choose_the_models(data):
     }
     assert len(names(pre)) == 16
     assert names(pre, "causal-specific") == {"causal-specific"}
+
+
+@slow
+def test_a_fit_by_particles_is_saved_whole_and_predicts_held_out_sessions(data, tmp_path):
+    model = MODEL.fix(lapse=0.02, tau_a=55, tau_v=70, sd_window=0.1, sd_noise=0.1, post_window=0)
+    fit = jr.compare(
+        data, [model, "unchanged-specific"], cross_validate=True, workers=1, out=tmp_path
+    )
+    assert fit.cross_validation["sessions"].tolist() == [2] * len(fit.models)
+    saved = jr.load_results(tmp_path).fits["1", model.name]
+    assert saved.parts == ["fast"]
+    again = jr.fit(model, saved.data, engine="monte-carlo", runs=100)
+    assert (again.engine, again.status) == ("monte-carlo", "ok")
+    assert again.log_evidence == pytest.approx(saved.log_evidence, abs=0.5)
+
+
+@slow
+def test_interleaved_conditions_share_one_history(trials):
+    conditions = np.random.default_rng(0).choice(["a", "b"], len(trials))
+    mixed = jr.read_trials(
+        trials.assign(condition=np.where(trials["response"] == "", "", conditions))
+    )
+    model, p = MODEL.trial_by_trial(habits=True), FAST | {"last_answer": -30, "drift": 5}
+    whole = jr.log_likelihood(model, p, jr.read_trials(trials)["1"])
+    assert len(mixed["1"].blocks) == 8
+    assert jr.log_likelihood(model, p, mixed["1"]) == pytest.approx(whole, abs=0.3)
