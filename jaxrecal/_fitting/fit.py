@@ -28,6 +28,9 @@ from jaxrecal._likelihood.parameters import name_of
 MAX_FREE = 250
 # Every fit is checked against a descriptive one, which has a parameter for each post-test.
 MAX_POST_TESTS = 240
+# Beyond these a fit runs for many minutes.
+MAX_FITTED_CELLS = 20_000
+MAX_FITTED_EXPOSURE = 10_000
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,17 @@ def fittable(model: Model, data: Data) -> Layout:
         raise InputError(
             f"Participant {data.participant} has {posts} post-tests, and a fit takes at most "
             f"{MAX_POST_TESTS}. Check that the session column holds sessions."
+        )
+    if (cells := sum(len(block.soa) for block in data.blocks)) > MAX_FITTED_CELLS:
+        raise InputError(
+            f"Participant {data.participant} has {cells:,} distinct SOAs, summed over blocks, and "
+            f"a fit takes at most {MAX_FITTED_CELLS:,}. Round the SOAs, to 5 ms for instance."
+        )
+    longest = max(block.exposure_trials for block in data.blocks)
+    if model.update and longest > MAX_FITTED_EXPOSURE:
+        raise InputError(
+            f"Participant {data.participant} has an exposure of {longest:,} trials, and a fit of "
+            f"{model.name} takes at most {MAX_FITTED_EXPOSURE:,}. Check that this counts trials."
         )
     if not laid.names or (len(laid.names) > MAX_FREE and model.per_session != "all"):
         raise InputError(

@@ -287,3 +287,15 @@ def test_a_fit_saved_in_format_1_still_opens():
 def test_bad_settings_are_named(options, words, simple_data):
     with pytest.raises(jr.InputError, match=words):
         jr.fit(MODEL, simple_data, **options)
+
+
+@pytest.mark.parametrize(
+    ("design", "cause"),
+    [
+        (jr.Design([100], np.linspace(-500, 500, 10_001), repeats=1), "20,002 distinct SOAs"),
+        (jr.Design([100], [-100, 100], exposure_trials=10_001), "exposure of 10,001 trials"),
+    ],
+)
+def test_a_fit_that_would_run_for_very_long_is_refused(design, cause):
+    with pytest.raises(jr.InputError, match=cause):
+        jr.fit("causal-specific", jr.Data("1", design.blocks))

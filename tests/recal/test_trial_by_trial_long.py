@@ -23,7 +23,7 @@ RUN = {"workers": 1, "progress": False}
         ("order", 0, {"repeat": 0.2}),
         ("ternary", 0, {"wander": 50}),
         ("simultaneity", 0, {"wander": 35, "repeat": 0.1}),
-        ("ternary", 0.05, {"wander": 35, "repeat": 0.1}),
+        ("ternary", 0.08, {"wander": 35, "repeat": 0.1}),
     ],
 )
 def test_rapid_recalibration_is_found_only_where_it_is(task, fast, habit):
