@@ -100,6 +100,14 @@ class Prior:
         """The parameters, and each one's log Jacobian."""
         return from_unbounded(self.bounds.T, z), log_jacobian(self.bounds.T, z)
 
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Stratified rows from the prior, by its distribution function on a grid."""
+        grid = np.linspace(self.bounds[:, 0], self.bounds[:, 3], 1025)
+        mass = np.exp(log_density(self.bounds.T, (grid[1:] + grid[:-1]) / 2)).cumsum(0)
+        shares = (np.arange(count) + 0.5) / count
+        each = zip(mass.T, grid[1:].T, strict=True)
+        return rng.permuted([np.interp(shares, m / m[-1], x) for m, x in each], axis=1).T
+
     def scatter(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Rows to start from: plausible ones, and some from far into the ramps."""
         lower, low, high, upper = self.bounds.T

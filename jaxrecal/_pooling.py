@@ -45,11 +45,11 @@ def model_pooler(
     return jobs
 
 
-def measure_pooler(question: Question, *, measures: bool) -> Pooler:
+def measure_pooler(models: Sequence[Model], question: Question, *, measures: bool) -> Pooler:
     """For the history's terms, and perhaps for each block's measures."""
 
     def jobs(description: Any, _: Settings, seed: int) -> list[Job]:
-        own = measure_jobs(description, question, seed) if measures else ()
+        own = measure_jobs(description, models, question, seed) if measures else ()
         return [*own, *history_jobs(description, question, seed)]
 
     return jobs
@@ -119,7 +119,7 @@ def pooled_anew(result: Comparison) -> dict[str, Population]:
     pooler = None
     if question := Question.unasked(people, by_block=by_block):
         if by_block:
-            pooler = measure_pooler(question, measures=True)
+            pooler = measure_pooler([], question, measures=True)
         else:
             with suppress(InputError):
                 model = catalogue.model(result.best).paper().fix(**fits[0].fixed)

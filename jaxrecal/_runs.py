@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from _multisensory.cache import use_compilation_cache
 from _multisensory.device import device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
@@ -168,7 +169,8 @@ def run_fits(
         )
         result = _gathered(command, outcomes, record)
         if pooler and isinstance(result, Comparison):
-            pooled = pooler(result, settings, seed)
+            with use_compilation_cache():
+                pooled = pooler(result, settings, seed)
             if folder:
                 folder.record(record | {POPULATIONS: saved_names(pooled)})
             found = run_populations(pooled, folder.path if folder else None, scheduler, progress)

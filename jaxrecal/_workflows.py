@@ -154,7 +154,7 @@ def describe(
     notes |= {} if history is None else {"history": history, "noise": noise}
     asked = read.question(predictors, by_block=True)
     if question := asked or (history and len(people) > 1 and read.question("1", by_block=True)):
-        options["pooler"] = measure_pooler(question, measures=asked is not None)
+        options["pooler"] = measure_pooler(chosen, question, measures=asked is not None)
     return run_fits("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 
