@@ -31,7 +31,7 @@ from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.parameters import Parameter
-from jaxrecal._likelihood.windows import by_window, names_of, with_criterion
+from jaxrecal._likelihood.windows import by_window, from_window, names_of
 
 MAX_PARAMETERS = 30
 MAX_PEOPLE = 5000
@@ -174,7 +174,7 @@ class Cohort:
         )
 
     def _draws(self, person: int, found: Pooled) -> pd.DataFrame:
-        """Of the model's own parameters, and of any half-window."""
+        """Of the model's own parameters, and of any window's."""
         assert found.people is not None
         laid, standard = (
             self._layouts[person],
@@ -183,12 +183,12 @@ class Cohort:
         own = pd.DataFrame(
             {name: self.scales[name].natural(standard[name]) for name in names_of(laid)}
         )
-        return own.assign(
-            **dict(zip(laid.names, with_criterion(laid, own.to_numpy()).T, strict=True))
-        )
+        return own.assign(**dict(zip(laid.names, from_window(laid, own.to_numpy()).T, strict=True)))
 
     def _estimates(self, draws: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
-        units = {"criterion": "ms"} | {name: scale.unit for name, scale in self.scales.items()}
+        units = {"bias": "ms", "criterion": "ms"} | {
+            name: scale.unit for name, scale in self.scales.items()
+        }
         parts = [
             pd.DataFrame(
                 {

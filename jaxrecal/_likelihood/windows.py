@@ -1,12 +1,11 @@
-"""A causal model with half the distance between its decision bounds in place of its criterion.
+"""A causal model by its window: the middle of its decision bounds, and half their distance.
 
-That half-window is what the answers measure, and what `criterion` is in every other model. The
-causal criterion is its percept, which depends steeply on three parameters that few designs measure.
-A population that was normal in the criterion would say something about those through nothing but
-the people's windows, and its posterior is too twisted to sample.
+Those are what the answers measure, and what `bias` and `criterion` are in every other model. The
+causal model's own depend steeply on three parameters that few designs measure. A population that
+was normal in them would say something about those three through nothing but the people's windows,
+and its posterior is too twisted to sample.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,23 +18,24 @@ from jaxtyping import Float
 
 from _inference.problem import Problem, in_precision
 from jaxrecal._likelihood.coordinates import place
-from jaxrecal._likelihood.kernels import Assigned, Likelihood, assign, batch_assign
+from jaxrecal._likelihood.kernels import Assigned, Likelihood, batch_assign
 from jaxrecal._likelihood.layout import Layout
+from jaxrecal._likelihood.parameters import name_of
 from jaxrecal._observer.observer import Observer
 
-HALF_WINDOW = "half_window"
+_RENAMED = {"bias": "window_bias", "criterion": "half_window"}
 _UNIT = 100.0  # ms, as in the model's own coordinates
 
 
 def has_window(laid: Layout) -> bool:
-    """Whether a causal percept meets a free bias, and one free criterion."""
-    criteria = [name for name in laid.names if name.startswith("criterion")]
-    return laid.problem().coordinates is not None and criteria == ["criterion"]
+    """Whether a causal percept meets one free bias and one free criterion."""
+    own = [label for label in laid.names if name_of(label) in _RENAMED]
+    return laid.problem().coordinates is not None and own == list(_RENAMED)
 
 
 def names_of(laid: Layout) -> tuple[str, ...]:
-    """The free parameters, with the half-window if there is one."""
-    return tuple(HALF_WINDOW if x == "criterion" and has_window(laid) else x for x in laid.names)
+    """The free parameters, by the window if there is one."""
+    return tuple(_RENAMED.get(x, x) for x in laid.names) if has_window(laid) else laid.names
 
 
 @partial(jax.jit, static_argnums=0)
@@ -43,14 +43,11 @@ def _placed(observer: Observer, data: Any, rows: Array) -> tuple[Array, Assigned
     """The model's parameters as (free, batch), and each block's values."""
     packed, places = data
     column, (at_bias, at_half, *_) = np.arange(rows.shape[1])[None], places.positions
-    half = rows[:, at_half]
-    own = jnp.where(column == at_half, jnp.log(half / _UNIT)[:, None], rows)
-    # With a coordinate of zero, the bias that comes back is the middle of the bounds.
-    free, *_ = place(observer, packed, places, jnp.where(column == at_bias, 0, own))
-    bounds = (free[at_bias] - half)[None], (free[at_bias] + half)[None]
-    free = jnp.where(at_bias == column.T, rows.T, free)
-    one_set = packed.wiring.in_tests.shape[1] == 1
-    return free, assign(observer, packed, free, bounds if one_set else None)
+    own = jnp.where(column == at_half, jnp.log(rows[:, at_half] / _UNIT)[:, None], rows)
+    free, _, values = place(
+        observer, packed, places, jnp.where(column == at_bias, rows / _UNIT, own)
+    )
+    return free, values
 
 
 @dataclass(frozen=True)
@@ -76,11 +73,13 @@ def by_window(laid: Layout, problem: Problem) -> Problem:
     )
 
 
-def _replaced(laid: Layout, rows: np.ndarray, values: Sequence[float]) -> np.ndarray:
-    return np.where(np.equal(laid.names, "criterion"), np.asarray(values)[:, None], rows)
+def _replaced(laid: Layout, rows: np.ndarray, bias: Any, criterion: Any) -> np.ndarray:
+    rows = rows.copy()
+    rows[:, [*map(laid.names.index, _RENAMED)]] = np.transpose([bias, criterion])
+    return rows
 
 
-def with_criterion(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
+def from_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
     """From rows of `names_of` to the model's own parameters."""
     if not has_window(laid):
         return rows
@@ -88,11 +87,11 @@ def with_criterion(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.nda
     data, wide = in_precision(problem.data, np.float32), problem.padded(rows, np.float32)
     with jax.enable_x64(False):
         free, _ = _placed(laid.model.observer.in_tests, data, wide)
-    return _replaced(laid, rows, np.asarray(free)[laid.names.index("criterion")])
+    return _replaced(laid, rows, *np.asarray(free)[[*map(laid.names.index, _RENAMED)]])
 
 
-def with_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
-    """The inverse. A window that never closes is taken to be two seconds wide."""
+def to_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
+    """The inverse. A bound that the percept never reaches is taken to lie at one second."""
     if not has_window(laid):
         return rows
     problem = laid.problem()
@@ -100,4 +99,5 @@ def with_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarra
         wide = problem.padded(rows, np.float32)
         tests = batch_assign(laid.model.observer.in_tests, problem.arrays(np.float32), wide).tests
     lo, hi = (laid.by_block((t.named()[k] for t in tests), (len(rows),))[0] for k in ("lo", "hi"))
-    return _replaced(laid, rows, np.minimum((hi - lo) / 2, 1000))
+    lo, hi = np.clip([lo, hi], -1000, 1000)
+    return _replaced(laid, rows, rows[:, laid.names.index("bias")] - (lo + hi) / 2, (hi - lo) / 2)

@@ -20,6 +20,7 @@ from _inference.predictors import Predictors, parse
 from _inference.prior import Prior
 from _inference.problem import Problem
 from _inference.scales import Scale
+from _inference.unshrink import Draws, unshrunk
 from _multisensory.errors import InputError
 
 COUNT = 24
@@ -174,3 +175,16 @@ def test_a_formula_has_formulaics_terms_and_its_names_are_never_code(table):
 def test_a_formula_that_cannot_be_fitted_is_refused(table, formula, message):
     with pytest.raises(InputError, match=message):
         Predictors.of(table.assign(one=1.0, months=12 * table["age"]), parse(formula), strict=True)
+
+
+def test_unshrunk_values_lose_the_pull_of_a_prior_however_vague_they_are():
+    rng, cell = np.random.default_rng(0), np.arange(600) % 2
+    error = np.where(cell, 0.6, 0.15)[:, None]
+    seen = rng.normal(rng.normal(1, 0.35, (600, 1)), error)
+    variance = 1 / (1 + error**-2)  # Under a standard normal prior.
+    draws = rng.normal(seen * variance / error**2, variance**0.5, (600, 1000))
+    assert draws[cell == 1].mean() < 0.8
+    idle = rng.normal(size=draws.shape)
+    values, _ = unshrunk(Draws(draws, -(draws**2) / 2), Draws(idle, -(idle**2) / 2), cell, 0)
+    for own in (cell == 0, cell == 1):
+        assert values[own].mean() == pytest.approx(seen[own].mean(), abs=0.02)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 import jaxrecal as jr
 from _inference import pooling
@@ -42,3 +43,20 @@ def test_coefficients_and_sds_are_those_of_nuts(seed, monkeypatch):
     gaps = abs(ours.mean() - theirs.mean()) / theirs.std()
     print(gaps.max(), (ours.std() / theirs.std()).agg(["min", "max"]))
     assert len(gaps.dropna()) == 20 and gaps.max() < 0.2
+
+
+def test_shorter_post_tests_show_no_change_in_the_jnd():
+    rng, tables = np.random.default_rng(0), []
+    for i in range(100):
+        sd, pss = (70, 140)[i % 2] * rng.lognormal(0, 0.25), rng.normal(-30, 40)
+        for session, phase, repeats in (("b", "pre", 5), ("a", "post", 3)):
+            soa = np.repeat(np.arange(-500, 501, 50), repeats)
+            p = 0.01 + 0.98 * ndtr((soa - pss - 30 * (phase == "post") - rng.normal(0, 15)) / sd)
+            said = np.where(rng.random(len(p)) < p, "visual_first", "auditory_first")
+            head = {"participant": i, "group": "ab"[i % 2], "session": session, "phase": phase}
+            tables.append(pd.DataFrame(head | {"soa_ms": soa, "response": said}))
+    found = jr.describe(jr.read_trials(pd.concat(tables), task="order"), noise="gaussian")
+    changes = found.pooled("differences").query("parameter == 'jnd' and predictor == 'phase'")
+    assert len(changes) == 2 and ((changes["lower"] < 0) & (changes["upper"] > 0)).all()
+    effects = found.pooled("typical").query("parameter == 'effect'")
+    assert ((effects["lower"] < 30) & (effects["upper"] > 30)).all()
