@@ -18,7 +18,7 @@ from _multisensory.errors import InputError
 from .data import Choices
 
 MAX_BYTES = 2_000_000_000
-MAX_VALUES = 500_000_000
+MAX_VALUES = 250_000_000
 ROLES = {
     "choice": ("choice", "choices", "choseright", "response", "answer"),
     "subject": ("subject", "subjects", "participant", "subjectid", "participantid", "animal"),
@@ -90,7 +90,8 @@ def _roles(names: Sequence[Any], source: object, named: Mapping[str, str]) -> di
 
 
 def _listed(names: Sequence[Any]) -> str:
-    return ", ".join(repr(str(name)[:40]) for name in names[:30]) + ", ..." * (len(names) > 30)
+    listed = ", ".join(repr(str(name)[:40]) for name in names[:30]) or "no columns"
+    return listed + ", ..." * (len(names) > 30)
 
 
 def _load_table(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
@@ -170,10 +171,13 @@ def _from_table(
     subjects = None if roles["subject"] is None else _labels(table[roles["subject"]], source)
     if not by_step:
         return _by_subject(Choices(values, choices), subjects)
-    within = [_find(names, [name]) for name in _WITHIN] + [roles["trial"]]
+    within = [_find(names, [name]) for name in _WITHIN]
     keys = [_labels(table[name], source) for name in within if name is not None]
+    keys.append(_whole_numbers(table[roles["trial"]], source))
     trial = table.groupby(keys if subjects is None else [subjects, *keys], sort=False).ngroup()
-    whole = _gathered(trial, _numbers(table[roles["step"]], source), values[:, 0], choices, source)
+    whole = _gathered(
+        trial, _whole_numbers(table[roles["step"]], source), values[:, 0], choices, source
+    )
     first = np.unique(trial, return_index=True)[1]
     return _by_subject(whole, None if subjects is None else subjects[first])
 
@@ -195,9 +199,9 @@ def _numbers(
 ) -> np.ndarray:
     """A column's numbers, with NaN for a blank. Each distinct text is read once."""
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float32, na_value=np.nan)
+        return column.to_numpy(float, na_value=np.nan)
     codes, texts = column.factorize()
-    values = np.full(len(texts) + 1, np.nan, np.float32)
+    values = np.full(len(texts) + 1, np.nan)
     for code, text in enumerate(texts):
         plain = str(text).strip().casefold().replace("\N{MINUS SIGN}", "-").replace(",", ".")
         try:
@@ -209,6 +213,14 @@ def _numbers(
                 f"{source}, row {row}: {column.name} is {text!r}, not {kind}."
             ) from None
     return values[codes]
+
+
+def _whole_numbers(column: pd.Series, source: str) -> np.ndarray:
+    values = _numbers(column, source)
+    if (wrong := ~(abs(values) < 1e15) | (values != values.round())).any():
+        row = column.index[wrong][0]
+        raise InputError(f"{source}, row {row}: the {column.name} is not a whole number.")
+    return values.astype(np.int64)
 
 
 def _labels(column: pd.Series, source: str) -> np.ndarray:
@@ -230,8 +242,7 @@ def _gathered(
         if wrong.any():
             raise InputError(f"{source}, row {trials.index[wrong][0]}: {reason}.")
 
-    refuse(~(abs(steps) < 2**24) | (steps != steps.round()), "the step is not a whole number")
-    trial, step = trials.to_numpy(), (steps - steps.min()).astype(int)
+    trial, step = trials.to_numpy(), steps - steps.min()
     shape = (trial.max() + 1, step.max() + 1, values.shape[1])
     if np.prod(shape, dtype=float) > MAX_VALUES:
         raise InputError(
@@ -241,7 +252,7 @@ def _gathered(
         pd.Index(trial * shape[1] + step).duplicated(),
         "this trial has that step twice. If trial numbers start again, add a session column",
     )
-    signals, lengths = np.full(shape, np.nan, np.float32), np.zeros(shape[0], int)
+    signals, lengths = np.full(shape, np.nan), np.zeros(shape[0], int)
     signals[trial, step] = values
     np.maximum.at(lengths, trial, step + 1)
     chosen = pd.Series(choices).groupby(trial).first().to_numpy()

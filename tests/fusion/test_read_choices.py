@@ -94,6 +94,7 @@ def test_shuffled_rows_of_many_subjects_and_sessions_find_their_places():
         (LONG.replace("01,8", "01,7"), "row 5: this trial has that step twice"),
         (LONG.replace("-1,,", "-1,,left"), "two different choices"),
         (LONG.replace("9,3", "9,2.5"), "whole number"),
+        (LONG.replace("9,3", "#REF!,3"), "row 8: trial is"),
         (LONG.replace("Left", "up"), "not left, right or a number"),
     ],
 )
