@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -269,7 +269,7 @@ class Fitting:
         first = run_jobs(trainings + weights, folder=folder, description="Weights", **runner)
         sources: dict[str, Any] = {label: one.wanted for label, one in self.candidates.items()}
         sources |= {outcome.name[1]: outcome.result for outcome in first[: len(trainings)]}
-        ready = [given(job, source) for job in fits if (source := sources[job.name[2]]) is not None]
+        ready = [job.given(source) for job in fits if (source := sources[job.name[2]]) is not None]
         done = {o.name: o for o in run_jobs(ready, folder=folder, description="Fitting", **runner)}
         second = [done.get(job.name, Outcome(job.name)) for job in fits]
         return ChoiceComparison.of([*first, *second], settings)
@@ -289,12 +289,6 @@ class Fitting:
                 identity = own | common | {"observer and task": asked.identity}
                 fits.append(Job(("fit", name, label), work, identity))
         return weights, fits
-
-
-def given(job: Job, result: Any) -> Job:
-    """A job that was claimed before an earlier one gave its last argument."""
-    assert isinstance(job.run, partial)
-    return replace(job, run=partial(job.run, result))
 
 
 def _train(asked: Candidate) -> Record:

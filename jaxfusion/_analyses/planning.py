@@ -27,7 +27,7 @@ from .._choices.simulate import choose, typical_subject
 from .._observers.saving import Record
 from .._tasks.task import Task
 from .._training.train import purpose_key
-from .comparison import DECISIVE, Observers, candidates, given
+from .comparison import DECISIVE, Observers, candidates
 from .sweep import labelled
 
 MAX_TASKS = 500
@@ -241,7 +241,7 @@ class Planning:
         # A task that failed may yet be the best, and saved recoveries would then be another's.
         if len(found.problems):
             return found
-        ready = [given(job, self.designs[found.best]) for job in recoveries]
+        ready = [job.given(self.designs[found.best]) for job in recoveries]
         second = run_jobs(ready, folder=folder, description="Recovering", **runner)
         return ExperimentPlan.of(first + second, settings)
 

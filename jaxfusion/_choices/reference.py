@@ -28,6 +28,7 @@ from .regression import regress
 
 MOST_WEIGHTS = 1000
 _STEPS_PER_WEIGHT = 400_000
+_MOST_COUNTS = 100_000_000
 _TRIALS = (20_000, 300_000)
 
 _SYMMETRIES: tuple[tuple[Callable[[Any], Any], int], ...] = (
@@ -40,7 +41,8 @@ _SYMMETRIES: tuple[tuple[Callable[[Any], Any], int], ...] = (
 
 def trials_for(task: Task, weights: int = 100) -> int:
     """How many trials the weights are fitted to. Their noise goes as their number over this."""
-    return int(np.clip(_STEPS_PER_WEIGHT * weights // task.steps, *_TRIALS))
+    wanted = min(_STEPS_PER_WEIGHT * weights // task.steps, _MOST_COUNTS // weights)
+    return int(np.clip(wanted, *_TRIALS))
 
 
 def reference_observer(task: Task, view: View, patterns: Patterns, seed: int) -> Observer | None:
