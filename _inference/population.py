@@ -44,7 +44,7 @@ class Population(Record):
         model: The model's name.
         predictors: The formula.
         status: `ok`, `not_converged` or `failed`.
-        message: What is wrong, unless the status is `ok`.
+        message: What is wrong; or in a valid fit, any terms that the data confound.
         level: The probability inside every interval.
         seed: The seed that gives it again.
         version: The version of this package that made it.
@@ -96,6 +96,11 @@ class Population(Record):
         head["effective_draws"] = found.effective
         if found.failure:
             return cls(status="not_converged", message=found.failure, **head)
+        if design.confounded:
+            head["message"] = (
+                f"These data cannot tell {', '.join(design.confounded)} from the other terms, "
+                "whose coefficients include that. Differences that depend on it are left out."
+            )
         points = found.trace.swapaxes(0, 1).reshape(-1, found.trace.shape[-1])
         means, log_sds = (x.swapaxes(0, 1) for x in hierarchy.split(points))
         shares = [0.5, (1 - head["level"]) / 2, (1 + head["level"]) / 2]
@@ -131,6 +136,11 @@ class Population(Record):
             samples=pd.DataFrame(samples),
             **head,
         )
+
+    @classmethod
+    def failed(cls, model: str, message: str) -> Self:
+        """One that could not be fitted."""
+        return cls(model=model, predictors="", status="failed", message=message, level=0, seed=0)
 
     def to_arviz(self) -> Any:
         """The coefficients' and sds' chains as an ArviZ object."""

@@ -100,15 +100,41 @@ class Predictors:
                 )
         return cls(table, terms, matrix.model_spec, list(matrix.columns[kept]))
 
-    def rows(self, table: pd.DataFrame) -> Float[np.ndarray, "row term"]:
-        """The design of other values of the predictors."""
-        matrix = self.spec.get_model_matrix(table.assign(**{"": 1.0}), context={})
-        return matrix[self.names].to_numpy(float)
+    def _whole(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.spec.get_model_matrix(table.assign(**{"": 1.0}), context={})
+
+    @cached_property
+    def _design(self) -> pd.DataFrame:
+        return self._whole(self.table)
 
     @cached_property
     def matrix(self) -> Float[np.ndarray, "unit term"]:
         """The design of the units."""
-        return self.rows(self.table)
+        return self._design[self.names].to_numpy(float)
+
+    @property
+    def confounded(self) -> list[str]:
+        """The columns that follow from the others in these units, and are left out."""
+        return [name for name in self._design.columns if name not in self.names]
+
+    def own_effects(self, person: np.ndarray) -> dict[str, Float[np.ndarray, "unit column"]]:
+        """The columns of a person's own effect of each term, in what differs within people.
+
+        Categories that together tell all of a person's cells apart are the residual, and no term.
+        """
+        within = [name for name, x in self.table.items() if x.groupby(person).nunique().max() > 1]
+        found = {}
+        for names in dict.fromkeys(tuple(x for x in term if x in within) for term in self.terms):
+            factors = [name for name in names if name in self.factors]
+            if not names or set(factors) == set(within):
+                continue
+            level = self.table.groupby(factors, observed=True).ngroup() if factors else 0 * person
+            columns = np.eye(level.max() + 1)[level]
+            for name in set(names) - set(factors):
+                apart = self.table[name] - self.table[name].groupby(person).transform("mean")
+                columns = columns * (apart / apart.std()).to_numpy()[:, None]
+            found[f"effect of {':'.join(names)}"] = columns
+        return found
 
     @property
     def factors(self) -> list[str]:
@@ -116,11 +142,19 @@ class Predictors:
         return list(self.table.select_dtypes("category").columns)
 
     def _mean_row(self, values: Mapping[str, Any]) -> np.ndarray:
-        """The mean design, if every unit had these values and kept its others."""
+        """The mean design, if every unit had these values and kept its others.
+
+        It is NaN if it depends on how confounded terms share their effect.
+        """
         table = self.table.copy()
         for name, value in values.items():
             table[name] = pd.Series(value, table.index, table[name].dtype)
-        return self.rows(table).mean(0)
+        whole = self._whole(table).mean()
+        row = whole[self.names].to_numpy(float)
+        implied = (
+            row @ np.linalg.lstsq(self.matrix, self._design[self.confounded].to_numpy(float))[0]
+        )
+        return row if np.allclose(implied, whole[self.confounded], atol=1e-6) else row * np.nan
 
     def _seen(self, factors: Sequence[str]) -> list[dict[str, str]]:
         """The combinations of these factors' levels that some unit has."""
@@ -131,7 +165,8 @@ class Predictors:
     def cells(self) -> Iterator[tuple[str, np.ndarray]]:
         """The label and mean design of each combination of categories."""
         for cell in self._seen(self.factors):
-            yield ", ".join(cell.values()), self._mean_row(cell)
+            if np.isfinite(row := self._mean_row(cell)).all():
+                yield _label(cell), row
 
     def contrasts(self) -> Iterator[Contrast]:
         """Each pair of a factor's levels, and one unit of a covariate about its mean."""
@@ -149,7 +184,18 @@ class Predictors:
                     pairs = [("+1", f"{middle:.4g}", (middle + 1, middle))]
                 for level, versus, values in pairs:
                     rows = np.array([self._mean_row(cell | {name: value}) for value in values])
-                    yield Contrast(name, level, versus, ", ".join(cell.values()), rows)
+                    if np.isfinite(rows).all():
+                        yield Contrast(name, level, versus, _label(cell), rows)
+
+
+def _label(cell: Mapping[str, str]) -> str:
+    """Groups and phases go by their own words, and other levels follow their predictor's name."""
+    return ", ".join(
+        level
+        if name.casefold() in ("group", "phase") and level[:1].isalpha()
+        else f"{name} {level}"
+        for name, level in cell.items()
+    )
 
 
 def _levels(column: pd.Series) -> list[str]:

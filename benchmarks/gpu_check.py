@@ -33,6 +33,8 @@ CHECKS = {
     "recal/test_fitting.py": "causal_evidence",
     "inference/test_population.py": "exact_ones",
     "recal/test_populations.py": "cropped_data",
+    "recal/test_trial_by_trial.py": "blind_filter",
+    "fusion/test_choices.py": "leaky_sum or match_integration",
     "fusion/test_forward.py": "leaps_shorten",
     "fusion/test_observers.py": "plain_rollout",
 }

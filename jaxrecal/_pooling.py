@@ -5,7 +5,6 @@ fits, and lose no earlier population.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,22 +62,14 @@ def saved_names(jobs: Iterable[Job]) -> dict[str, str]:
     }
 
 
-def _failed(name: str, message: str, level: float = 0.0) -> Population:
-    return Population(
-        model=name, predictors="", status="failed", message=message, level=level, seed=0
-    )
-
-
-def load_populations(
-    folder: Path, names: Mapping[str, str], level: float = 0.0
-) -> dict[str, Population]:
+def load_populations(folder: Path, names: Mapping[str, str]) -> dict[str, Population]:
     """Those that a run's record names. One that is not there has failed."""
     found = {}
     for key, name in names.items():
         try:
             found[key] = Population.load(folder / POPULATIONS / f"{Path(name).name}.npz")
         except InputError as error:
-            found[key] = _failed(key, f"{error} Run the same command again.", level)
+            found[key] = Population.failed(key, f"{error} Run the same command again.")
     return found
 
 
@@ -99,12 +90,21 @@ def run_populations(
         for outcome in run_jobs(
             missing, scheduler=scheduler, progress=progress, description="Pooling"
         ):
-            keep(outcome.name[0], outcome.result or _failed(outcome.name[0], str(outcome.error)))
+            keep(
+                outcome.name[0],
+                outcome.result or Population.failed(outcome.name[0], str(outcome.error)),
+            )
     elif missing:
         display = progress_display("Pooling", total=len(missing), done=0, shown=progress)
         with use_compilation_cache(), display as advance:
             for job in missing:
-                keep(job.name[0], job.run())
+                try:
+                    population = job.run()
+                except (
+                    Exception
+                ) as error:  # As with any job, the rest of the run is still reported.
+                    population = Population.failed(job.name[0], f"{type(error).__name__}: {error}")
+                keep(job.name[0], population)
                 advance()
     return found
 
@@ -121,8 +121,11 @@ def pooled_anew(result: Comparison) -> dict[str, Population]:
         if by_block:
             pooler = measure_pooler([], question, measures=True)
         else:
-            with suppress(InputError):
+            try:
                 model = catalogue.model(result.best).paper().fix(**fits[0].fixed)
                 pooler = model_pooler([model], people, question, every=True)
+            except InputError:
+                message = "The folder does not hold that model's code. Give it to fit_population."
+                return {result.best: Population.failed(result.best, message)}
     jobs = pooler(result, Settings(level=result.level), 0) if pooler else []
     return run_populations(jobs, None, None, progress=True)

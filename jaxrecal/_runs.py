@@ -191,7 +191,7 @@ def load_results(folder: Folder, *, report: bool = False) -> Any:
     result = _gathered(run.command, run.outcomes, run.settings)
     if isinstance(result, Comparison):
         names = run.settings.get(POPULATIONS)
-        saved = None if names is None else load_populations(Path(folder), names, result.level)
+        saved = None if names is None else load_populations(Path(folder), names)
         result = replace(result, pool=partial(pooled_anew, result) if saved is None else saved.copy)
     if report:
         with opened(folder, run.command, run.settings):

@@ -44,6 +44,8 @@ class _Study(NamedTuple):
         """What the population is asked, which the notes then say."""
         if predictors is None:
             found = Question.unasked(self.people, by_block=by_block)
+            if not found and len({data.group for data in self.people}) > 1:
+                self.notes["groups compared"] = "no: they are too many, or too small"
         else:
             found = Question.of(self.people, self.spare, predictors, by_block=by_block)
         self.notes.update({"predictors": found.formula} if found else {})
@@ -153,7 +155,7 @@ def describe(
     chosen = [model for model in chosen if model.descriptive]
     notes |= {} if history is None else {"history": history, "noise": noise}
     asked = read.question(predictors, by_block=True)
-    if question := asked or (history and len(people) > 1 and read.question("1", by_block=True)):
+    if question := asked or (history and len(people) > 2 and read.question("1", by_block=True)):
         options["pooler"] = measure_pooler(chosen, question, measures=asked is not None)
     return run_fits("describe", [(people, chosen)], notes, out=out, seed=seed, **options)
 
@@ -224,7 +226,7 @@ def power(
         population: For any parameters, the first group's median, and perhaps its sd on the
             parameter's scale (0.3 on the log scale is about 30%).
         parameters_from: A comparison, or its folder, for the other parameters. It gives its
-            population's first group, or else its estimates. By default people are typical ones.
+            population's average group, or else its estimates. By default people are typical ones.
         level: A difference is shown if the interval with this probability excludes zero.
         out: A folder for `power.csv` and `report.html`.
         seed: The same seed gives the same table.

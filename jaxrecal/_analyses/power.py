@@ -146,9 +146,13 @@ class Plan:
 
 
 def _fitted(population: Population, scales: Mapping[str, Scale]) -> dict[str, Sequence[float]]:
-    """The first cell's medians, and the first group's sds."""
-    medians, sds = (
-        table.groupby("parameter")["estimate"].first()
-        for table in (population.typical, population.spreads)
-    )
-    return {name: (medians[name], sds[name]) for name in scales if name in medians}
+    """The medians and sds, averaged over the groups."""
+    found = {}
+    for name, own in population.typical.groupby("parameter"):
+        if scale := scales.get(str(name)):
+            sds = population.spreads["estimate"][population.spreads["parameter"] == name]
+            found[str(name)] = [
+                scale.unlink(scale.link(own["estimate"].to_numpy()).mean()),
+                sds.mean(),
+            ]
+    return found  # type: ignore[return-value]

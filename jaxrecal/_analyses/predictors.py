@@ -45,10 +45,10 @@ class Question:
         if by_block:
             Predictors.of(table, terms, strict=True)
         between = found.between(list(groups), strict=not by_block)
-        if len(people) <= len(between.names):
+        if len(people) <= max(2, len(between.names)):
             raise InputError(
                 f"The predictors {formula or 1!r} have {len(between.names)} coefficients between "
-                f"people, and so need more than {len(people)} participants."
+                f"people. A population of those needs more than {len(people)} participants."
             )
         return found
 
@@ -56,7 +56,7 @@ class Question:
     def unasked(cls, people: Sequence[Data], *, by_block: bool) -> Self | None:
         """Whether groups differ; in `describe`, before and after exposure. None without groups."""
         groups = {data.group for data in people}
-        if not 1 < len(groups) < min(len(people), MAX_TERMS // 2):
+        if not 1 < len(groups) <= min(len(people) - 1, MAX_TERMS // (1 + by_block)):
             return None
         named = [replace(data, group=data.group or _NO_GROUP) for data in people]
         phases = {(data.group, block.phase) for data in people for block in data.blocks}

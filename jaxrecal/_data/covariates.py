@@ -15,7 +15,7 @@ from jaxrecal._data.cells import Column
 from jaxrecal._data.header import named_column
 from jaxrecal._data.options import ReadOptions
 from jaxrecal._data.records import Data
-from jaxrecal._data.sources import load_sheets
+from jaxrecal._data.sources import Sheet, load_sheets
 from jaxrecal._data.spare import Spare, SpareSheet
 
 Covariates = str | PathLike[str] | pd.DataFrame | None
@@ -25,6 +25,27 @@ _LABELS = ("group", "phase", "session", "condition", "adapter_soa")
 def _person(label: object) -> str:
     """BIDS writes `sub-01` for the participant whom a table of trials may call 1."""
     return words.key(re.sub(r"^sub-", "", words.label(label), flags=re.IGNORECASE))
+
+
+def _participant_column(sheet: Sheet, people: Sequence[Data]) -> int:
+    """By its name, or else the only named column that holds everyone. R's row numbers have none."""
+    names = (*words.COLUMNS["participant"], "id")
+    found = [i for name in names for i in named_column(sheet.header, name)][:1] or [
+        i
+        for i, name in enumerate(sheet.header)
+        if name
+        and {_person(d.participant) for d in people} <= {*map(_person, sheet.cells.iloc[:, i])}
+    ]
+    if len(found) != 1:
+        raise InputError(
+            f"{sheet.name} has no column that plainly holds the participants. Name it participant. "
+            f"Its columns are {words.listing(filter(None, sheet.header), 30)}."
+        )
+    return found[0]
+
+
+def _spelling(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> Spare:
@@ -37,8 +58,8 @@ def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> 
     sheets = list(load_sheets(covariates, options, []))
     if len(sheets) != 1 or not len(sheets[0].cells):
         raise InputError("The covariates are one table, with a row for each participant.")
-    (sheet,), names = sheets, (*words.COLUMNS["participant"], "id")
-    at = next((i for name in names for i in named_column(sheet.header, name)), 0)
+    (sheet,) = sheets
+    at = _participant_column(sheet, people)
     typed = sheet.cells.iloc[:, at].map(words.label).to_numpy(object)
     loose = np.array([_person(label) for label in typed], object)
     alike = pd.Series([_person(data.participant) for data in people]).duplicated(keep=False)
@@ -60,17 +81,22 @@ def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> 
     return spare._replace(sheets=[*spare.sheets, added], blocks=[*known, *blocks])
 
 
+def _key(name: str) -> str:
+    """A name is matched loosely, unless it has brackets: those are no part of a formula."""
+    return name if re.search(r"[()\[\]]", name) else words.key(name)
+
+
 def _columns(spare: Spare, name: str) -> Iterator[tuple[SpareSheet, Column]]:
-    """Each sheet's column of this name, without its missing cells."""
+    """Each sheet's column of this name, without its missing cells. `none` may be a level."""
     for sheet in spare.sheets:
         found = [i for i, own in enumerate(sheet.header) if own == name] or [
-            i for i, own in enumerate(sheet.header) if own and words.key(own) == words.key(name)
+            i for i, own in enumerate(sheet.header) if own and words.key(own) == _key(name)
         ]
         if len(found) > 1:
             raise InputError(f"{sheet.name} has {len(found)} columns named {name!r}.")
         for i in found:
             column = Column.of(sheet.name, sheet.header[i], sheet.cells.iloc[:, i])
-            given = ~column.missing()
+            given = ~column.map(lambda x: words.label(x).lower() in words.MISSING - {"none"}, bool)
             yield sheet._replace(block=sheet.block[given]), column.take(given)
 
 
@@ -78,7 +104,8 @@ def _values(spare: Spare, name: str, people: set[str]) -> pd.DataFrame | None:
     """The distinct `participant, label, value` of a column: numbers, if most of them are."""
     if not (columns := list(_columns(spare, name))):
         return None
-    texts = [words.label(value) for _, column in columns for value in column.values]
+    texts = [words.label(value).lower() for _, column in columns for value in column.values]
+    texts = [text for text in texts if text != "none"] or texts
     digits = sum(bool(re.fullmatch(r"\W?\d*[.,]?\d+(e[+-]?\d+)?", text)) for text in texts)
     numeric = digits >= len(texts) / 2 and words.key(name) != "group"
     parts = []
@@ -93,7 +120,7 @@ def _values(spare: Spare, name: str, people: set[str]) -> pd.DataFrame | None:
         parts.append(pd.DataFrame({"block": sheet.block[wanted], "value": value}).drop_duplicates())
     found = pd.concat(parts)
     if not numeric:  # "Male" and "male" are one level, under its commonest spelling.
-        spellings = found["value"].groupby(found["value"].map(words.key).to_numpy())
+        spellings = found["value"].groupby(found["value"].map(_spelling).to_numpy())
         found["value"] = spellings.transform(lambda own: own.mode().iloc[0])
     labels = pd.DataFrame(
         [spare.blocks[i] for i in found["block"]], columns=["participant", "label"]
@@ -119,7 +146,7 @@ def with_groups(people: Sequence[Data], spare: Spare) -> list[Data]:
         return list(people)
     own = [(data.participant, "", data.group) for data in people if data.group]
     both = pd.concat([pd.DataFrame(own, columns=given.columns), given])
-    both = both[~both.assign(value=both["value"].map(words.key), label="").duplicated()]
+    both = both[~both.assign(value=both["value"].map(_spelling), label="").duplicated()]
     _refuse_several(both, "group", ["participant"], "The trials and the covariates must agree.")
     groups = dict(zip(both["participant"], both["value"], strict=True))
     return [replace(data, group=groups.get(data.participant, "")) for data in people]
@@ -140,14 +167,14 @@ def predictor_table(
 ) -> pd.DataFrame:
     """The named predictors, indexed by each block's participant and label.
 
-    A value that some of a participant's rows leave out is theirs throughout, if they have only one.
+    If nobody has two values, one that some of a participant's rows leave out is theirs throughout.
     Unless `by_block`, a predictor that differs within a participant is refused.
     """
     blocks = block_labels(people)
     index = pd.MultiIndex.from_frame(blocks[["participant", "label"]])
     table, roles = {}, {words.key(role): role for role in _LABELS}
     for name in names:
-        if role := roles.get(words.key(name)):
+        if role := roles.get(_key(name)):
             values = blocks[["participant", "label"]].assign(value=_labels(blocks, role))
         elif (found := _values(spare, name, set(blocks["participant"]))) is not None:
             values = found
@@ -164,12 +191,9 @@ def predictor_table(
             _refuse_several(values, name, ["participant"], remedy)
         _refuse_several(values, name, ["participant", "label"], "It must hold through a block.")
         column = values.set_index(["participant", "label"])["value"].reindex(index)
-        single = values.drop_duplicates(["participant", "value"]).drop_duplicates(
-            "participant", keep=False
-        )
-        column = column.fillna(
-            single.set_index("participant")["value"].reindex(index, level="participant")
-        )
+        single = values.drop_duplicates(["participant", "value"]).set_index("participant")["value"]
+        if single.index.is_unique:
+            column = single.reindex(index, level="participant")
         if column.isna().any():
             absent = dict.fromkeys(column.index[column.isna()].get_level_values(0))
             raise InputError(

@@ -52,9 +52,8 @@ def typical_values(typical: pd.DataFrame) -> Figure:
 
 def _comparisons(differences: pd.DataFrame) -> pd.Series:
     per_unit = differences["level"] == "+1"
-    what = (differences["level"] + " against " + differences["versus"]).mask(
-        per_unit, "per unit of " + differences["predictor"]
-    )
+    pair = differences["level"] + " against " + differences["versus"]
+    what = differences["predictor"] + ": " + pair.mask(per_unit, "per unit")
     return (what + " (" + differences["within"] + ")").str.removesuffix(" ()")
 
 
@@ -150,6 +149,8 @@ def finding(comparison: Comparison) -> Iterator[str]:
     for name, population in comparison.populations.items():
         if population.status != "ok":
             yield f"The population of {name} is {population.status}. {population.message}"
+        elif population.message:
+            yield f"For {name}: {population.message}"
     each = {model: own for model, _, own in by_model(comparison)}
     for model in [comparison.best] if comparison.best in each else list(each)[:1]:
         own = each[model].assign(compared=_comparisons(each[model]))

@@ -188,3 +188,28 @@ def test_unshrunk_values_lose_the_pull_of_a_prior_however_vague_they_are():
     values, _ = unshrunk(Draws(draws, -(draws**2) / 2), Draws(idle, -(idle**2) / 2), cell, 0)
     for own in (cell == 0, cell == 1):
         assert values[own].mean() == pytest.approx(seen[own].mean(), abs=0.02)
+
+
+def test_people_who_differ_in_an_effect_widen_its_interval_to_the_t_tests():
+    rng, count = np.random.default_rng(0), 16
+    cells = pd.MultiIndex.from_product(
+        [range(count), [*"xy"], [*"abcd"]], names=[None, "cue", "side"]
+    )
+    design = Predictors.of(
+        cells.to_frame()[["cue", "side"]].astype("category"), parse("cue + side"), strict=True
+    )
+    seen = rng.normal(0, 0.5, (count, 2, 1)) + rng.normal(0, 0.1, (count, 2, 4))
+    people = [Measured("", own.ravel(), 0.005 * np.eye(8)) for own in seen]
+    found = pool_measures("a", Scale("linear", 0), people, design, **HEAD).differences.iloc[0]
+    lower, upper = stats.ttest_1samp(np.diff(seen.mean(2))[:, 0], 0).confidence_interval(0.9)
+    np.testing.assert_allclose(
+        found[["lower", "upper"]].astype(float), [lower, upper], atol=0.15 * (upper - lower)
+    )
+
+
+def test_a_difference_that_another_term_could_explain_is_left_out(table):
+    table = table.assign(site=table["group"].cat.rename_categories(["a", "b"]))
+    design = Predictors.of(table, parse("group + site + age"), strict=False)
+    assert design.confounded == ["site[T.b]"]
+    assert [contrast.predictor for contrast in design.contrasts()] == ["age"]
+    assert [label for label, _ in design.cells()] == ["old, site a", "young, site b"]

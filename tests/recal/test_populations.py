@@ -55,6 +55,7 @@ def test_a_predictor_is_the_same_from_the_trials_or_from_a_second_table(trials, 
     ("formula", "change", "message"),
     [
         ("__import__('os').getcwd()", {}, "There is no column"),
+        ("(group + score) * phase", {}, "There is no column"),
         ("np.log(score)", {}, "only names"),
         (
             "score",
@@ -69,12 +70,21 @@ def test_a_predictor_is_the_same_from_the_trials_or_from_a_second_table(trials, 
         ("score", {"score": 4}, "throughout"),
         ("rt", {"rt": lambda t: t.index}, "several values for participant '1'"),
         ("phase", {}, "describe takes more"),
-        ("name", {"name": lambda t: "p" + t["participant"].astype(str)}, "need more than 8"),
+        ("name", {"name": lambda t: "p" + t["participant"].astype(str)}, "needs more than 8"),
     ],
 )
 def test_a_predictor_that_cannot_be_used_is_refused(trials, formula, change, message):
     with pytest.raises(jr.InputError, match=message):
         asked(trials.assign(**change), formula)
+
+
+def test_levels_and_participants_are_not_mistaken(trials, tmp_path):
+    dose = trials["session"].map({"": "none", "1": "2.5mg", "2": "25mg"})
+    table = asked(trials.assign(dose=dose), "dose", by_block=True).table
+    assert list(table.loc["1", "dose"]) == ["none", "2.5mg", "25mg"]
+    ages = pd.DataFrame({"ppt": range(8, 0, -1), "age": range(80, 0, -10)}, range(1, 9))
+    ages.to_csv(tmp_path / "from-r.csv", float_format="%E")
+    assert set(asked(trials, "age", tmp_path / "from-r.csv").table.loc["2", "age"]) == {20}
 
 
 def test_a_second_table_must_have_everyone_and_agree_with_the_trials(trials):
@@ -122,7 +132,7 @@ def test_describe_pools_each_measure_and_other_predictors_reuse_the_fits(trials,
         out,
     ]
     result = CliRunner().invoke(main, list(map(str, line)), catch_exceptions=False)
-    assert result.exit_code == 0 and "young against older (pre)" in result.output
+    assert result.exit_code == 0 and "group: young against older (pre)" in result.output
     table = pd.read_csv(out / "population.csv")
     assert list(table) == ["model", "parameter", "term", "estimate", "lower", "upper"]
     window = table.query("parameter == 'window'").set_index("term")
