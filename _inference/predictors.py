@@ -74,7 +74,8 @@ class Predictors:
                 "can explain nothing. Leave it out."
             )
         terms = [term for term in terms if not set(term) & set(constant)]
-        table = table[list(dict.fromkeys(name for term in terms for name in term))].copy()
+        table = table[list(dict.fromkeys(name for term in terms for name in term))]
+        table = table.reset_index(drop=True)
         for name in table.select_dtypes("category"):
             table[name] = table[name].cat.remove_unused_categories()
         for term in terms:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from scipy.special import ndtr
 
 import jaxrecal as jr
@@ -60,3 +61,21 @@ def test_shorter_post_tests_show_no_change_in_the_jnd():
     assert len(changes) == 2 and ((changes["lower"] < 0) & (changes["upper"] > 0)).all()
     effects = found.pooled("typical").query("parameter == 'effect'")
     assert ((effects["lower"] < 30) & (effects["upper"] > 30)).all()
+
+
+def test_a_population_is_the_same_on_a_cluster_and_a_resume_reuses_it(tmp_path):
+    study, model = joint.study(each=4), joint.MODEL
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1}
+    with LocalCluster(**options) as cluster:
+        there = jr.compare(study, model, out=tmp_path, scheduler=cluster.scheduler_address)
+    here = jr.fit_population(model, study).coefficients
+    assert len(here) == 10
+    assert all(
+        abs(there.population["estimate"] - here["estimate"]) < 0.1 * (here["upper"] - here["lower"])
+    )
+    (saved,) = (tmp_path / "populations").iterdir()
+    written = saved.stat().st_mtime_ns
+    pd.testing.assert_frame_equal(
+        jr.compare(study, model, out=tmp_path).population, there.population
+    )
+    assert saved.stat().st_mtime_ns == written
