@@ -64,7 +64,8 @@ def nuts(people, draws):
     listen = lambda event, took, **_: compiling.append(took * ("/compile/" in event))  # noqa: E731
     jax.monitoring.register_event_duration_secs_listener(listen)
     start = time.perf_counter()
-    chain.run(jax.random.key(0))
+    with jax.numpy_rank_promotion("allow"):
+        chain.run(jax.random.key(0))
     found = {k: np.asarray(x) for k, x in chain.get_samples().items() if ":" in k}
     jax.monitoring.unregister_event_duration_listener(listen)
     return found, time.perf_counter() - start - sum(compiling)

@@ -113,9 +113,8 @@ def compare(
     chosen = setup.models(models, people=people)
     if question := read.question(predictors, by_block=False):
         named = models is not None or bool(setup.variants)
-        options["pooler"] = model_pooler(
-            chosen, people, question, every=named and not setup.trial_by_trial
-        )
+        every = named and not any(model.history for model in chosen)
+        options["pooler"] = model_pooler(chosen, people, question, every=every)
     return run_fits("compare", [(people, chosen)], notes, out=out, seed=seed, **options)
 
 

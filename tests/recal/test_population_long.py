@@ -1,5 +1,7 @@
 """Populations in many simulated studies, and against NUTS. These take about two hours."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +11,26 @@ from scipy.special import ndtr
 import jaxrecal as jr
 from _inference import pooling
 from benchmarks import recal_population as joint
+from jaxrecal._analyses.power import Plan
 from tests.recal import ages
 
 pytestmark = pytest.mark.slow
 SLOPE = 0.02
+
+
+def approximate_power():
+    """What `power` gives for the studies in which one rate is half the other."""
+    design = jr.Design([-250, 250], ages.SOAS, repeats=10, tasks="simultaneity", pretest="shared")
+    shared = {"bias": (-10, 25), "lapse": (0.02, 0), "post_window": (-0.1, 0.025)}
+    shared |= {"sd_day": (13, 0.25), "sd_effect": (10, 0.25), "learning_rate": (0.0008, 0.35)}
+    shared |= {"sd_window": (0.2, 0.25), "sd_noise": (0.2, 0.25)}
+    model, halved = jr.model("correction-independent"), {"learning_rate": 0.5}
+    older, young = (
+        Plan.of(model, design, halved, shared | {"tau": (tau, 0.2), "criterion": (c, 0.2)}, None)
+        for tau, c in ages.GROUPS.values()
+    )
+    plan = replace(young, arms=(young.arms[0], older.arms[1]))
+    return plan.table([job.run() for job in plan.jobs(0)], [20], 0.9, 0).iloc[0]
 
 
 def test_null_studies_show_no_difference_and_a_slope_is_covered(monkeypatch):
@@ -34,6 +52,7 @@ def test_null_studies_show_no_difference_and_a_slope_is_covered(monkeypatch):
     assert len(groups) == 300
     assert shown[["equal", "equal and high"]].mean() <= 0.18
     assert 0.83 <= covered <= 0.96
+    assert approximate_power()["power"] == pytest.approx(shown["halved"], abs=0.12)
 
 
 @pytest.mark.parametrize("seed", [1, 2])
