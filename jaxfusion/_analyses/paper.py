@@ -15,7 +15,6 @@ from .._tasks.sampling import Trials
 from .._tasks.task import Task
 from .._training.recipes import Recipe
 from .._training.train import train
-from .evaluate import difference_of
 from .results import NO_NETWORK, Cell, Results, provenance_of
 from .study import Study
 from .tables import TAUGHT_SUFFIX, total_se
@@ -157,13 +156,10 @@ def contrast_table(results: Results) -> pd.DataFrame:
     for pair, name, repeat in product(CONTRASTS, layout.tasks, range(layout.repeats)):
         if repeat and set(pair) <= set(layout.once):
             continue
-        first, second = (
-            results.scores(Cell(one, name, name, 0 if one in layout.once else repeat))
-            for one in pair
-        )
-        if first is not None and second is not None:
+        cells = (Cell(one, name, name, 0 if one in layout.once else repeat) for one in pair)
+        if difference := results.difference(*cells):
             network = networks.get((pair[0], name)) or networks.get((pair[1], name), NO_NETWORK)
-            rows.append((*pair, name, *difference_of(first, second), *network))
+            rows.append((*pair, name, *difference, *network))
     keys = ["observer", "minus", "task"]
     each = pd.DataFrame(rows, columns=[*keys, "difference", "se", *Provenance._fields])
     table = each.groupby(keys, sort=False, as_index=False).agg(

@@ -20,7 +20,7 @@ from .._observers.rnn import RNNObserver
 from .._observers.saving import Record, from_record
 from .._training.learners import is_mirrored
 from .._training.recipes import Recipe, describe
-from .evaluate import accuracy_of, difference_of
+from .evaluate import Difference, accuracy_of, difference_of
 
 IDEAL = "ideal"
 COLUMNS = (
@@ -160,6 +160,20 @@ class Results:
         belief = ideal.arrays["belief"][: len(correct)]
         return np.where(correct, belief, 1 - belief)
 
+    def difference(self, first: Cell, second: Cell) -> Difference | None:
+        """One cell's accuracy less another's on the same task, or None if either had no test."""
+        ahead, behind = self.scores(first), self.scores(second)
+        if ahead is None or behind is None:
+            return None
+        if self.settings.get("by_posterior") and len(ahead) != len(behind):
+            # Each gap to the ceiling uses all of its own test.
+            one, other = self._row(first), self._row(second)
+            if "gap" in one:
+                return Difference(
+                    other["gap"] - one["gap"], np.hypot(one["gap_se"], other["gap_se"])
+                )
+        return difference_of(ahead, behind)
+
     def accuracy(self) -> pd.DataFrame:
         """The accuracy table, which `sweep` describes."""
         table = pd.DataFrame(map(self._row, self.layout.cells()), columns=list(COLUMNS))
@@ -187,8 +201,23 @@ class Results:
         row["ideal_accuracy"] = accuracy_of(best[: len(scores)]).accuracy
         row["gap"], row["gap_se"] = difference_of(best, scores)
         if self.settings.get("by_posterior") and len(scores) < len(best):
-            # A short test measures the gap far better than the level, which the long one gives.
-            level, se = accuracy_of(best)
-            row |= {"ideal_accuracy": level, "accuracy": level - row["gap"]}
-            row["se"] = np.hypot(se, row["gap_se"])
+            row |= self._anchored(cell, scores, best)
         return row
+
+    def _anchored(self, cell: Cell, scores: np.ndarray, best: np.ndarray) -> dict[str, float]:
+        """A short test's figures, by way of the ideal observer of the same channels.
+
+        The short test measures the distance to it far better than the level, which the long gives.
+        """
+        alike = "".join([IDEAL, *cell.observer.partition("@")[1:]])
+        anchor = self.scores(Cell(alike, cell.test_task, cell.test_task, 0))
+        anchor = best if anchor is None else anchor
+        level, above = accuracy_of(anchor), difference_of(best, anchor)
+        below = difference_of(anchor, scores)
+        return {
+            "accuracy": level.accuracy - below.difference,
+            "se": np.hypot(level.se, below.se),
+            "ideal_accuracy": accuracy_of(best).accuracy,
+            "gap": above.difference + below.difference,
+            "gap_se": np.hypot(above.se, below.se),
+        }

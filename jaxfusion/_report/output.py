@@ -84,7 +84,8 @@ def _method(results: Results) -> str:
     if settings.get("by_posterior"):
         text += (
             ". An answer scores its exact chance of being correct, which has the same mean as "
-            "scoring 0 or 1 and far less noise. A network's accuracy is the ceiling less its gap"
+            "scoring 0 or 1 and far less noise. A network's accuracy is that of the ideal "
+            "observer of its channels, less their paired difference"
         )
     return f"{text}."
 

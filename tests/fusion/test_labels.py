@@ -196,6 +196,24 @@ def test_reproduce_trains_both_recipes_and_compares_each_repeat_with_an_unrepeat
     np.testing.assert_allclose(table[["difference", "repeats"]], [[0.05, 1], [0.2, 2]])
 
 
+def test_a_short_test_is_measured_from_the_ideal_observer_of_its_channels():
+    # The posterior is sure on the first four trials, which a network meets, and 60% on the rest.
+    belief = np.repeat([1.0, 0.6], 4)
+    answers = {"ideal": [1] * 8, "ideal@0": [0] + [1] * 7, "nlf3": [1] * 7 + [0]}
+    answers |= {"rnn": [0, 1, 1, 1], "rnn@0": [0, 0, 1, 1]}
+    outcomes = {}
+    for name, correct in answers.items():
+        job = Cell(name, "4", "4", 0).test_job
+        outcomes[job] = Outcome(job, scores_record(np.array(correct, bool), belief=belief))
+    results = Results(paper_study(quick=True, repeats=1, seed=0).settings(), outcomes)
+    table = results.accuracy().query("train_task == test_task == '4'").set_index("observer")
+    np.testing.assert_allclose(
+        table.loc[list(answers), "accuracy"], [0.8, 0.675, 0.775, 0.55, 0.425], atol=1e-6
+    )
+    contrasts = contrast_table(results).set_index(["observer", "minus"])["difference"]
+    assert contrasts["rnn", "nlf3"] == pytest.approx(0.55 - 0.775)
+
+
 def test_gains_from_each_channel_are_relative_to_nlf():
     levels = {"nlf": 0.8, "lf@0": 0.7, "nlf2": 0.85, "nlf2@0": 0.72}
     means = pd.DataFrame({"observer": list(levels), "accuracy": list(levels.values())})
