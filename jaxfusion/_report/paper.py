@@ -21,7 +21,7 @@ _CLAIMS = (
     ("rnn", "nlf3", "A network in place of the window"),
     ("rnn", "rnn22", "A larger network"),
     ("rnn22", "nlf3", "A network with as few weights as the window"),
-    ("rnn-taught", "rnn", "Teaching it the ideal posterior, with tied units"),
+    ("rnn-taught", "rnn", "Teaching a network the ideal posterior, with tied units"),
     ("ideal", "ideal@0", "A second channel"),
 )
 
