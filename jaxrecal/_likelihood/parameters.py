@@ -70,8 +70,8 @@ class Parameter:
         """The bounds of the distribution that simulated people are drawn from."""
         return self.bounds
 
-    def from_zero(self) -> "Parameter":
-        """A default learning rate with a prior that reaches zero. Any other stays as it is."""
+    def in_order(self, *, leak: bool) -> "Parameter":
+        """As the learning rate of a trial-by-trial model. A prior that the user chose stays."""
         return self
 
     def with_prior(self, bounds: Bounds) -> "Parameter":
@@ -117,8 +117,16 @@ class _Default(Parameter):
     def typical(self, exposure_trials: float = USUAL_EXPOSURE) -> Bounds:
         return self._scaled(self.published, exposure_trials)
 
-    def from_zero(self) -> Parameter:
-        return replace(self, bounds=(0, self.published[1] / 10, *self.bounds[2:]))
+    def in_order(self, *, leak: bool) -> Parameter:
+        """The prior reaches zero. With a leak it reaches the same effects at the highest leak.
+
+        Otherwise a leak would keep the effects small, and win by that wherever they are.
+        """
+        if self.ceiling is None:
+            return self
+        scale = USUAL_EXPOSURE * LEAK.bounds[3] if leak else 1
+        bounds = (0, self.published[1] / 10, scale * self.bounds[2], scale * self.bounds[3])
+        return replace(self, bounds=bounds, ceiling=None if leak else self.ceiling)
 
 
 class _Variation(Parameter):
