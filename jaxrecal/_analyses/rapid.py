@@ -50,7 +50,7 @@ def _sides(fits: dict[str, Fit], part: str) -> dict[str, dict[str, list[str]]]:
 
 
 def rapid(comparison: Comparison) -> Rapid:
-    """The verdict on the kept participants, of whom there must be one."""
+    """The contests of the kept participants, of whom there must be one."""
     fits = {model: comparison.fits[comparison.kept[0], model] for model in comparison.models}
     factors = comparison.log_bayes_factors
 

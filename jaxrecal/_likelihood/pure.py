@@ -55,6 +55,8 @@ def _stacked(people: Sequence[Layout]) -> Packed:
     longest = max(packed.exposures.longest for packed in each)
 
     def to_one_shape(*arrays: np.ndarray) -> np.ndarray:
+        if not arrays[0].ndim:
+            return np.stack(arrays)
         shape = np.max([x.shape for x in arrays], axis=0)
         return np.stack([np.pad(x, [(0, n) for n in shape - x.shape]) for x in arrays])
 

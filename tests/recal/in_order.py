@@ -13,7 +13,7 @@ PERSON = {"bias": -10.0, "tau_a": 55.0, "tau_v": 70.0, "criterion": 110.0, "laps
 PERCEPT = {"p_common": 0.6, "sigma_common": 55.0, "sigma_separate": 270.0}
 RATES = {
     "causal": {"learning_rate": 0.003, "fast_rate": 0.15, "fast_p_common": 0.95, **PERCEPT},
-    "contingent": {"learning_rate": 1.0, "fast_rate": 60.0},
+    "contingent": {"learning_rate": 1.0, "fast_rate": 150.0},
     "correction": {"learning_rate": 0.0004, "fast_rate": 0.05},
 }
 WORDS = {"auditory_first": 0, "asynchronous": 0, "simultaneous": 1, "visual_first": 2}
