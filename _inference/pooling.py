@@ -34,36 +34,42 @@ class Pooled(NamedTuple):
     @property
     def failure(self) -> str:
         """Why it is not to be trusted; empty if it is."""
-        return (
-            ""
-            if self.effective >= LEAST_EFFECTIVE
-            else (
-                f"The population's chains are not stable: they give {self.effective:.0f} effective "
-                f"draws, of the {LEAST_EFFECTIVE} that are needed. Use fewer predictors, or fix "
-                "parameters that these data say little about."
-            )
+        return (self.effective < LEAST_EFFECTIVE) * (
+            f"The population's chains are not stable: they give {self.effective:.0f} effective "
+            f"draws, of the {LEAST_EFFECTIVE} that are needed. Use fewer predictors, or fix "
+            "parameters that these data say little about."
         )
 
 
-def _run(gibbs: Gibbs, most: int) -> tuple[list[State], Trace, float]:
-    """Sweep until there are enough effective draws, unless that would take more than `most`.
+def _run(gibbs: Gibbs, most: int) -> tuple[dict[int, State], Trace, float]:
+    """Sweep until there are enough effective draws, unless that would take far more than `most`.
 
-    A person whose chains have found different fits counts against it too.
+    A person whose chains have found different fits counts against it too. States are large, so
+    only some are kept, by their sweep.
     """
-    states: list[State] = []
-    wanted = _SWEEPS
+    states: dict[int, State] = {}
+    points: list[np.ndarray] = []
+    fits = []
+    stride, wanted = 1, _SWEEPS
     while True:
-        states += [gibbs.sweep().light() for _ in range(wanted - len(states))]
-        trace = np.array([state.population.T for state in states])
-        each = gibbs.hierarchy.effective(trace)
-        fits = effective_size(np.array([state.log_likelihood.T for state in states]))
-        effective = float(min(each.min(), 4 * fits.min()))
-        if effective >= LEAST_EFFECTIVE or len(states) >= most * min(
-            1, 4 * effective / LEAST_EFFECTIVE
-        ):
+        for number in range(len(points), wanted):
+            state = gibbs.sweep()
+            points.append(state.population.T)
+            fits.append(state.log_likelihood.T.astype(np.float32))
+            if number % stride == 0:
+                states[number] = state.light()
+            if len(states) > _STATES_KEPT:
+                states, stride = dict(list(states.items())[::2]), 2 * stride
+        trace = np.array(points)
+        each = effective_size(np.array(fits))
+        effective = float(
+            np.nan_to_num(min(gibbs.hierarchy.effective(trace).min(), 4 * each.min()))
+        )
+        share = effective / LEAST_EFFECTIVE
+        if share >= 1 or wanted >= most * min(1, 4 * share):
             return states, trace, effective
         gibbs.tune(trace)
-        wanted = int(len(states) * np.clip(0.9 * LEAST_EFFECTIVE / effective, 1.15, 1.6))
+        wanted = int(wanted * np.clip(0.9 / share, 1.15, 1.6))
 
 
 def pool(gibbs: Gibbs) -> Pooled:
@@ -76,8 +82,7 @@ def pool(gibbs: Gibbs) -> Pooled:
             break
         gibbs.warm_up(_SWEEPS << attempt)
         states, trace, effective = _run(gibbs, _MOST_SWEEPS << attempt)
-    kept = states[:: -(-len(states) // _STATES_KEPT)]
-    people = np.concatenate([state.points for state in kept], -1)
+    people = np.concatenate([state.points for state in states.values()], -1)
     return Pooled(trace, *_evidence(gibbs, states, trace), effective, people)
 
 
@@ -102,10 +107,11 @@ def _marginal(gibbs: Gibbs, count: int, population: np.ndarray, state: State | N
     return each.sum(0) + gibbs.log_prior(population.T)
 
 
-def _evidence(gibbs: Gibbs, states: list[State], trace: Trace) -> tuple[float, float]:
+def _evidence(gibbs: Gibbs, states: dict[int, State], trace: Trace) -> tuple[float, float]:
     """More people need more draws of each, and so get fewer of the population."""
     count = int(np.clip(len(gibbs.group) / 3, 8, _EVIDENCE_POINTS / 4))
-    chosen = np.linspace(0, len(states) - 1, _EVIDENCE_POINTS // count // 2).astype(int)
+    spaced = np.linspace(0, len(states) - 1, _EVIDENCE_POINTS // count // 2).astype(int)
+    chosen = np.take(list(states), spaced)
     values = np.array([_marginal(gibbs, count, trace[i], states[i]) for i in chosen])
     density = partial(_marginal, gibbs, count, state=None)
     return log_normaliser(density, trace, chosen, values, gibbs.rng)
