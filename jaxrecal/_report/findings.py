@@ -173,6 +173,8 @@ def _trial_by_trial(comparison: Comparison, found: Rapid) -> Iterator[str]:
             yield f"By which rule? {answer}: {_lead(rule)}."
     if found.leak:
         yield _part("Does the slow state learn from top-ups?", found.leak, "such learning")
+        if not found.leak.winner:
+            yield "The learning rate is therefore open: it differs many times between the two."
 
 
 def _answers(comparison: Comparison) -> Iterator[str]:
