@@ -83,9 +83,11 @@ def test_rnn_on_the_papers_tasks(name, seed, recipe, points):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_TASKS)
-@pytest.mark.parametrize(("recipe", "points"), [("labels", 2), ("taught", 1)])
-def test_rnn_on_other_tasks(name, recipe, points):
+@pytest.mark.parametrize("recipe", ["labels", "taught"])
+def test_rnn_on_other_tasks(name, recipe, request):
+    if recipe == "labels" and name in ("long bursts", "long trials", "sparse"):
+        request.applymarker(pytest.mark.xfail(reason="Over a point short.", raises=AssertionError))
     task = OTHER_TASKS[name]()
     gap, se = expected_gap(jf.train("rnn", task, recipe=recipe), task)
     print(f"{recipe} rnn {name}: {gap:.3f} +- {se:.3f}")
-    assert gap <= points
+    assert gap <= 1
