@@ -197,7 +197,7 @@ class Cohort:
                     "sd": own.std().to_numpy(),
                 }
                 | Summary(level, point=False)(own.to_numpy(), "estimate")
-                | {"unit": [units[name] for name in own]}
+                | {"unit": [units[name] for name in own.columns]}
             )
             for data, own in zip(self.people, draws, strict=True)
         ]

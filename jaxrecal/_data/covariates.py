@@ -77,7 +77,7 @@ def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> 
     pairs = [(row, i) for i, (who, _) in enumerate(blocks, len(known)) for row in rows[who]]
     place, block = np.array(pairs).T
     header = ["" if i == at else name for i, name in enumerate(sheet.header)]
-    added = SpareSheet(sheet.name, header, sheet.cells.iloc[place], sheet.decimal_point, block)
+    added = SpareSheet(sheet.name, header, sheet.cells.take(place), sheet.decimal_point, block)
     return spare._replace(sheets=[*spare.sheets, added], blocks=[*known, *blocks])
 
 
