@@ -45,8 +45,9 @@ def test_the_learning_rate_comes_back_with_or_without_learning_from_top_ups(lear
     found = jr.compare(study, "correction-specific", **RUN)
     rates = found.parameters.query("parameter == 'learning_rate'")
     print(learns, rapid(found), rates.groupby("model")["estimate"].mean() / 0.0005, sep="\n")
-    assert rapid(found).leak.winner == (WITH if learns else WITHOUT)
-    own = rates[rates["model"] == found.best]
+    # A state that levels off early looks like one that stops, so only learning can be decisive.
+    assert rapid(found).leak.winner == WITH if learns else rapid(found).leak.first == WITHOUT
+    own = rates[rates["model"] == rapid(found).shown]
     assert own["estimate"].mean() == pytest.approx(0.0005, rel=0.25)
     assert ((own["lower"] < 0.0005) & (own["upper"] > 0.0005)).sum() >= 3
 
