@@ -214,7 +214,7 @@ class Model:
             raise InputError(
                 f"The name {min(taken)} is in use. Give {self.name}'s parameter another."
             )
-        rows += [self.parameter("learning_rate").in_order(leak=new.leak)] if rule else []
+        rows += [self.parameter("learning_rate").from_zero()] if rule else []
         name = self.name.replace(old.suffix, "") + new.suffix
         return replace(self, name=name, parameters=(*self.parameters, *rows), history=new)
 

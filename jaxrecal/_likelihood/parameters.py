@@ -70,8 +70,8 @@ class Parameter:
         """The bounds of the distribution that simulated people are drawn from."""
         return self.bounds
 
-    def in_order(self, *, leak: bool) -> "Parameter":
-        """As the learning rate of a trial-by-trial model. A prior that the user chose stays."""
+    def from_zero(self) -> "Parameter":
+        """A default learning rate with a prior that reaches zero. Any other stays as it is."""
         return self
 
     def with_prior(self, bounds: Bounds) -> "Parameter":
@@ -117,16 +117,8 @@ class _Default(Parameter):
     def typical(self, exposure_trials: float = USUAL_EXPOSURE) -> Bounds:
         return self._scaled(self.published, exposure_trials)
 
-    def in_order(self, *, leak: bool) -> Parameter:
-        """The prior reaches zero. With a leak it reaches the same effects at the highest leak.
-
-        Otherwise a leak would keep the effects small, and win by that wherever they are.
-        """
-        if self.ceiling is None:
-            return self
-        scale = USUAL_EXPOSURE * LEAK.bounds[3] if leak else 1
-        bounds = (0, self.published[1] / 10, scale * self.bounds[2], scale * self.bounds[3])
-        return replace(self, bounds=bounds, ceiling=None if leak else self.ceiling)
+    def from_zero(self) -> Parameter:
+        return replace(self, bounds=(0, self.published[1] / 10, *self.bounds[2:]))
 
 
 class _Variation(Parameter):
@@ -204,7 +196,9 @@ FAST_RATES = {
 }
 RETENTION = _share("retention", (0, 0.1, 0.8, 0.98))
 FAST_P_COMMON = _share("fast_p_common", (0.0001, 0.3, 0.99, 0.9999))
-LEAK = _share("leak", (0, 0.0001, 0.01, 0.05))
+# A faster leak levels off within the exposure. The tests then show only rate / leak, and that long
+# ridge outweighs the truth: the rate comes out many times too high.
+LEAK = _share("leak", (0, 0.00001, 0.0008, 0.002))
 HABIT_PARAMETERS = (
     _Variation("last_answer", (-200, -40, 40, 200), unit="ms", domain=(-10_000, 10_000)),
     _Variation("drift", (0, 0.1, 6, 40), unit="ms", domain=(0, 10_000)),

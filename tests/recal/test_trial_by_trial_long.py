@@ -42,7 +42,7 @@ def test_the_learning_rate_comes_back_with_or_without_learning_from_top_ups(lear
     p |= {"leak": 0.0005} if learns else {}
     design = {"adapters": (-300, 300, -400, 400), "repeats": 15, "exposure": 250, "sd_day": 10}
     study = jr.read_trials(in_order.sessions("correction", p, 4, 2, **design))
-    found = jr.compare(study, "correction-specific", **RUN)
+    found = jr.compare(study, "correction-specific+fast", **RUN)
     rates = found.parameters.query("parameter == 'learning_rate'")
     print(learns, rapid(found), rates.groupby("model")["estimate"].mean() / 0.0005, sep="\n")
     # A state that levels off early looks like one that stops, so only learning can be decisive.
