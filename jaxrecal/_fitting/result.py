@@ -135,7 +135,7 @@ class Fit(Result):
         tables = {f.name: flat[f.name] for f in fields(Predictions) if f.name in flat}
         if "warnings" in flat:
             flat |= _from_format_1(flat, data)
-        return flat | {"data": data, "predictions": Predictions(**tables)}
+        return {"parts": []} | flat | {"data": data, "predictions": Predictions(**tables)}
 
 
 def exposure_note(data: Data) -> str:

@@ -42,7 +42,11 @@ def state_course(table: pd.DataFrame) -> Figure:
             if state == "slow":
                 band: dict[str, Any] = {"color": style["color"], "alpha": 0.25, "linewidth": 0}
                 panel.fill_between(rows["stimulus"], rows["lower"], rows["upper"], **band)
-        shade = {"transform": panel.get_xaxis_transform(), "color": "0.93", "linewidth": 0}
+        shade: dict[str, Any] = {
+            "transform": panel.get_xaxis_transform(),
+            "color": "0.93",
+            "linewidth": 0,
+        }
         panel.fill_between(rows["stimulus"], 0, 1, rows["kind"] == "exposure", zorder=0, **shade)
         adapter = own["adapter_soa_ms"].iloc[0]
         exposed = pd.notna(adapter) and own["phase"].iloc[0] == "post"

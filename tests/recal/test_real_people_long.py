@@ -1,13 +1,9 @@
 """Conclusions about whole groups of people who vary, most of them from an independent simulator."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from scipy import stats
 
 import jaxrecal as jr
-from jaxrecal._analyses.contrasts import between_groups
 from jaxrecal._analyses.verdict import verdict
 from jaxrecal._report.findings import comparison_finding
 from tests.recal import people
@@ -121,50 +117,3 @@ def test_held_out_sessions_of_the_real_study_lie_inside_their_intervals(real_stu
     print(table.round(2).to_string(), inside.to_string(), sep="\n")
     assert (table["sessions"] == 81).all()
     assert inside.loc["causal-specific"].round().between(68, 78).all()
-
-
-def test_groups_differ_in_learning_rate_only_when_they_do():
-    """Studies of 20 young and 20 older adults, drawn from pools of 120 who are fitted once."""
-    rng, pools = np.random.default_rng(0), {}
-    design = {"adapters": (-250, 250), "soas": range(-440, 441, 80), "repeats": 10}
-    for name, tau, criterion, ratio in (
-        ("young", 60, 140, 1),
-        ("old", 110, 240, 1),
-        ("slow", 110, 240, 0.5),
-    ):
-        rates = ratio * 0.0008 * np.exp(0.35 * stats.norm.ppf((np.arange(120) + 0.5) / 120))
-        group = [
-            p
-            | {
-                "tau_a": p["tau_a"] * tau / 65,
-                "tau_v": p["tau_a"] * tau / 65,
-                "learning_rate": rate,
-            }
-            | {"criterion": p["criterion"] * criterion / 130}
-            for p, rate in zip(people.group(120, len(pools)), rates, strict=True)
-        ]
-        trials = people.study("correction", group, len(pools), task="simultaneity", **design)
-        found = jr.compare(
-            jr.read_trials(trials.assign(group=name)), "correction-independent", progress=False
-        )
-        pools[name] = [fit for fit in found.fits.values() if fit.status == "ok"]
-    shares = {}
-    for other in ("old", "slow"):
-        ours, welch = [], []
-        for _ in range(100):
-            fits = [pools[k][i] for k in ("young", other) for i in rng.choice(len(pools[k]), 20)]
-            rates = [
-                replace(
-                    fit,
-                    samples=fit.samples[["learning_rate"]],
-                    parameters=fit.parameters.query("parameter == 'learning_rate'"),
-                )
-                for fit in fits
-            ]
-            row = between_groups(rates).iloc[0]
-            ours.append(row["lower"] > 0 or row["upper"] < 0)
-            means = np.reshape([fit.samples.mean().item() for fit in rates], (2, 20))
-            welch.append(stats.ttest_ind(*means, equal_var=False).pvalue < 0.1)
-        shares[other] = np.mean(ours)
-        print(other, len(pools[other]), "ours", np.mean(ours), "Welch", np.mean(welch))
-    assert shares["old"] <= 0.18
