@@ -48,7 +48,7 @@ class Crowd:
 
     def __init__(self, problems: Sequence[Problem], scales: Mapping[str, Scale]) -> None:
         self.problems, self.scales = problems, list(scales.values())
-        self.evaluations = 0
+        self._compiled = False
         held = [_held(problem) for problem in problems]
         alike: dict[Hashable, list[int]] = defaultdict(list)
         for n, (problem, own) in enumerate(zip(problems, held, strict=True)):
@@ -87,8 +87,8 @@ class Crowd:
             squad, part = item
             found[squad.people, part] = self._evaluate(squad, filled[:, squad.people, part])
 
-        list(thread_map(evaluate, work, compiled=bool(self.evaluations)))
-        self.evaluations += count
+        list(thread_map(evaluate, work, compiled=self._compiled))
+        self._compiled = True
         return found[:, :count] + self._constants
 
     def _evaluate(self, squad: _Squad, points: Points) -> np.ndarray:

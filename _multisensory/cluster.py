@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import pickle
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ import cloudpickle
 from _multisensory.device import devices
 from _multisensory.errors import InputError
 from _multisensory.job import Job, Outcome
+from _multisensory.shares import Together, run_share, shares
 from _multisensory.versions import package_identity
 from _multisensory.workers import DeviceWorker, ProcessWorker, Reply, try_pack
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 _IN_FLIGHT = 2000
 """Jobs that the scheduler holds at a time, which bounds its memory."""
+_SHARE = 100
+"""About the most jobs in one task, whose results are saved only when it ends."""
 _calls = itertools.count()
 
 
@@ -49,45 +53,82 @@ def connect(scheduler: str | Client) -> Iterator[Client]:
 
 
 def run_on_cluster(
-    jobs: Sequence[Job], scheduler: str | Client, on_host: bool
+    jobs: Sequence[Job], scheduler: str | Client, together: Together | None, on_host: bool
 ) -> Generator[Outcome, None, None]:
-    """Outcomes as they arrive. Dask itself redoes the jobs of a worker that is lost."""
+    """Outcomes as they arrive. Where workers have devices, a task is a share of the jobs."""
     with connect(scheduler) as client:
-        from distributed import KilledWorker, as_completed
+        cards = _cards(client) if together and not on_host else 0
+        if not (together and cards):
+            yield from _run_tasks(client, jobs, on_host)
+            return
+        dealt = shares(jobs, max(cards, -(-len(jobs) // _SHARE)))
+        by_name = {share[0].name: share for share in dealt}
+        tasks = [Job(name, partial(_outcomes, together, own), {}) for name, own in by_name.items()]
+        with closing(_run_tasks(client, tasks, on_host)) as ends:
+            for end in ends:
+                yield from end.result or (replace(end, name=job.name) for job in by_name[end.name])
 
-        waiting = iter(sorted(jobs, key=lambda job: (-job.cost, job.group)))
-        release = _release()
-        running: dict[Future, Job] = {}
-        arrivals = as_completed(loop=client.loop)
-        try:
-            while True:
-                while len(running) < _IN_FLIGHT and (job := next(waiting, None)):
-                    payload, reason = try_pack(job.run)
-                    if reason:
-                        yield Outcome(job.name, error=reason)
-                        continue
-                    task = partial(_run_task, payload, job.group, on_host, release)
-                    future = client.submit(task, pure=False)
-                    running[future] = job
-                    arrivals.add(future)
-                if not running:
-                    return
-                future = next(arrivals)
-                try:
-                    reply = pickle.loads(future.result())
-                except KilledWorker:
-                    reply = Reply(error="Every Dask worker that took this job died.")
-                except Exception as error:
-                    raise ConnectionError(
-                        f"The Dask cluster cannot run the jobs ({' '.join(str(error).split())}). "
-                        "Its scheduler must be up, and its workers need multisensory-jax "
-                        f"{release}. Then run the same command again."
-                    ) from error
-                yield Outcome(running.pop(future).name, *reply)
-                future.release()
-        finally:
-            for future in running:
-                future.release()
+
+def _cards(client: Client) -> int:
+    """The cluster's devices, if its workers are all like the first to answer."""
+    each = _result(client.submit(_count_devices, pure=False)).result or 0
+    return each * len(client.nthreads())
+
+
+def _count_devices() -> bytes:
+    return cloudpickle.dumps(Reply(len(devices())))
+
+
+def _outcomes(together: Together, share: Sequence[Job]) -> list[Outcome]:
+    found: list[Outcome] = []
+    run_share(together, share, found.append)
+    return found
+
+
+def _run_tasks(
+    client: Client, jobs: Sequence[Job], on_host: bool
+) -> Generator[Outcome, None, None]:
+    """Dask itself redoes the jobs of a worker that is lost."""
+    from distributed import as_completed
+
+    waiting = iter(sorted(jobs, key=lambda job: (-job.cost, job.group)))
+    release = _release()
+    running: dict[Future, Job] = {}
+    arrivals = as_completed(loop=client.loop)
+    try:
+        while True:
+            while len(running) < _IN_FLIGHT and (job := next(waiting, None)):
+                payload, reason = try_pack(job.run)
+                if reason:
+                    yield Outcome(job.name, error=reason)
+                    continue
+                task = partial(_run_task, payload, job.group, on_host, release)
+                future = client.submit(task, pure=False)
+                running[future] = job
+                arrivals.add(future)
+            if not running:
+                return
+            reply = _result(future := next(arrivals))
+            yield Outcome(running.pop(future).name, *reply)
+            future.release()
+    finally:
+        for future in running:
+            future.release()
+
+
+def _result(future: Future) -> Reply:
+    from distributed import KilledWorker
+
+    try:
+        return pickle.loads(future.result())
+    except KilledWorker:
+        return Reply(error="Every Dask worker that took this job died.")
+    except Exception as error:
+        raise ConnectionError(
+            f"The Dask cluster cannot run the jobs ({' '.join(str(error).split())}). "
+            "Its scheduler must be up, and its workers need multisensory-jax "
+            f"{_release()}. Then run the same command again."
+        ) from error
 
 
 def _release() -> str:

@@ -12,14 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from _multisensory.digest import digest
 from _multisensory.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
     from pandas import DataFrame
-
-__all__ = ["atomic_path", "digest", "load_arrays", "safe_name", "save_arrays", "write_table"]
 
 StrPath = str | os.PathLike[str]
 

@@ -7,17 +7,15 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, cast
 
-from _multisensory.device import CALLS_PER_DEVICE, device_name
+from _multisensory.device import device_name
 from _multisensory.errors import InputError
-from _multisensory.job import Job, Outcome, job_seed
+from _multisensory.job import Job, Outcome
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from _multisensory.folder import ResultFolder
-    from _multisensory.local import Together
-
-__all__ = ["Job", "Outcome", "job_seed", "run_jobs"]
+    from _multisensory.shares import Deliver, Together
 
 MAX_WORKERS = 1024
 
@@ -26,11 +24,12 @@ def run_jobs(
     jobs: Iterable[Job],
     *,
     workers: int | None = None,
-    per_device: int = CALLS_PER_DEVICE,
     together: Together | None = None,
     on_host: bool = False,
+    here: bool = False,
     scheduler: str | Client | None = None,
     folder: ResultFolder | None = None,
+    arrived: Deliver | None = None,
     last: bool = False,
     progress: bool = True,
     description: str = "",
@@ -39,14 +38,15 @@ def run_jobs(
 
     Args:
         jobs: The work, under distinct names.
-        workers: Jobs at a time. By default one for each usable core, or `per_device`.
-        per_device: The default number of jobs at a time on each GPU.
-        together: Runs a share of the jobs, and yields each outcome as it is ready. In a local
-            run with devices, one thread calls it for each device, and `workers` has no effect.
+        workers: Jobs at a time. By default one for each usable core, or a few for each GPU.
+        together: Runs a share of the jobs, and yields each outcome as it is ready. It is used
+            where there are devices, here or on the cluster, and `workers` then has no effect.
             If it raises, the jobs that it has not answered fail.
         on_host: Use one-thread CPU processes even where there are devices.
+        here: On a CPU, run one job at a time in this process, where it can use every core.
         scheduler: A Dask client or its scheduler's address, to use in place of this machine.
         folder: An open folder. Its results are reused, and new ones are saved in it.
+        arrived: Is called with each new outcome.
         last: No other run follows. Workers then end with this one, and results wait in the
             folder until they have, so that the two are never in memory together.
         progress: Whether to show progress on standard error.
@@ -69,16 +69,19 @@ def run_jobs(
         outcomes = {outcome.name: kept(outcome) for outcome in folder.finished(jobs)}
     if missing := [job for job in jobs if job.name not in outcomes]:
         if scheduler is None:
-            arrivals = run_locally(missing, workers, per_device, together, on_host)
+            arrivals = run_locally(missing, workers, together, on_host, here)
             place = "CPU" if on_host else device_name()
         else:
-            arrivals, place = run_on_cluster(missing, scheduler, on_host), "a Dask cluster"
+            arrivals = run_on_cluster(missing, scheduler, together, on_host)
+            place = "a Dask cluster"
         label = f"{description or 'Running'} on {place}"
         display = progress_display(label, total=len(jobs), done=len(outcomes), shown=progress)
         with display as advance, closing(arrivals):
             for outcome in arrivals:
                 if folder:
                     folder.store(outcome)
+                if arrived:
+                    arrived(outcome)
                 outcomes[outcome.name] = kept(outcome)
                 advance()
     if last:

@@ -3,18 +3,16 @@
 import queue
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence, Set
+from collections.abc import Callable, Generator, Sequence, Set
 from contextlib import suppress
 from functools import partial
 
 from loky import cpu_count
 
-from _multisensory.device import devices
+from _multisensory.device import CALLS_PER_DEVICE, devices
 from _multisensory.job import Job, Outcome
-from _multisensory.workers import DeviceWorker, ProcessWorker, Worker
-
-Together = Callable[[Sequence[Job]], Iterator[Outcome]]
-Deliver = Callable[[Outcome], None]
+from _multisensory.shares import Deliver, Together, run_share, shares
+from _multisensory.workers import DeviceWorker, ProcessWorker, ThreadWorker, Worker
 
 # A run may turn out to have few jobs, or bad input.
 _EARLY_WORKERS = 4
@@ -69,17 +67,19 @@ def start_workers(
 def run_locally(
     jobs: Sequence[Job],
     workers: int | None,
-    per_device: int,
     together: Together | None,
     on_host: bool,
+    here: bool,
 ) -> Generator[Outcome, None, None]:
     """Outcomes as they arrive. Closing the generator early stops the workers."""
     found = [] if on_host else devices()
     if found and together:
-        shares = zip(found, _shares(jobs, len(found)), strict=True)
-        feeds = [(DeviceWorker(d), partial(_feed_share, share, together)) for d, share in shares]
+        dealt = zip(found, shares(jobs, len(found)), strict=False)
+        feeds = [(DeviceWorker(d), partial(_feed_share, together, share)) for d, share in dealt]
         return _arrivals(feeds, len(jobs))
-    count = min(len(jobs), int(workers or per_device * len(found) or cpu_count()))
+    if here and not found:
+        return run_on([ThreadWorker()], jobs)
+    count = min(len(jobs), int(workers or CALLS_PER_DEVICE * len(found) or cpu_count()))
     team: list[Worker] = [
         DeviceWorker(found[i % len(found)]) if found else ProcessWorker.borrow()
         for i in range(count)
@@ -101,34 +101,8 @@ def _feed_singly(backlog: Backlog, worker: Worker, deliver: Deliver) -> None:
         deliver(Outcome(job.name, *worker.run(job.run)))
 
 
-def _feed_share(share: list[Job], together: Together, worker: Worker, deliver: Deliver) -> None:
-    left = {job.name: job for job in share}
-
-    def run() -> None:
-        for outcome in together(share):
-            del left[outcome.name]
-            deliver(outcome)
-
-    error = worker.run(run).error if share else None
-    for name in left:
-        deliver(Outcome(name, error=error or "The job gave no result."))
-
-
-def _shares(jobs: Sequence[Job], count: int) -> list[list[Job]]:
-    """Shares of like cost. A group is split only where a device would otherwise have none."""
-
-    def cost(some: list[Job]) -> float:
-        return sum(job.cost for job in some)
-
-    names = dict.fromkeys(job.group for job in jobs)
-    groups = [[job for job in jobs if job.group == name] for name in names]
-    while len(groups) < min(count, len(jobs)):
-        groups.sort(key=len)
-        groups[-1:] = groups[-1][::2], groups[-1][1::2]
-    shares: list[list[Job]] = [[] for _ in range(count)]
-    for group in sorted(groups, key=cost, reverse=True):
-        min(shares, key=cost).extend(group)
-    return shares
+def _feed_share(together: Together, share: list[Job], worker: Worker, deliver: Deliver) -> None:
+    worker.run(partial(run_share, together, share, deliver))
 
 
 def _arrivals(

@@ -9,12 +9,13 @@ import torch
 
 import jaxfusion as jf
 from benchmarks.timing import best_of_each
+from jaxfusion._training.descent import next_updates
 from jaxfusion._training.train import plan
 from jaxfusion._training.updates import run_updates
 
 TARGET = 3
 run = plan("rnn", jf.BurstTask(8), recipe="paper").start_descent(0, None)
-block = run.next_block()
+block = next_updates([run], 1)[0]
 signals, targets = (np.array(part).reshape(-1, 32, *part.shape[1:]) for part in block[1:3])
 
 inputs = torch.tensor(np.stack([signals == -1, signals == 1], axis=-1)).flatten(-2).float()

@@ -10,10 +10,11 @@ from typing import Any
 
 from _inference.population import Population
 from _multisensory.cache import use_compilation_cache
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest, safe_name
-from _multisensory.jobs import Job, run_jobs
-from _multisensory.progress import progress_display
+from _multisensory.files import safe_name
+from _multisensory.job import Job, Outcome
+from _multisensory.jobs import run_jobs
 from _multisensory.versions import package_identity
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import Description
@@ -74,39 +75,21 @@ def load_populations(folder: Path, names: Mapping[str, str]) -> dict[str, Popula
 
 
 def run_populations(
-    jobs: Sequence[Job], folder: Path | None, scheduler: Any, progress: bool
+    jobs: Sequence[Job], folder: Path | None, names: Mapping[str, str], **runner: Any
 ) -> dict[str, Population]:
-    """On the cluster, or else here, where one population can use every core."""
-    names = saved_names(jobs)
+    """Those that the folder lacks are run, and saved under their `saved_names`."""
     found = load_populations(folder, names) if folder else {}
     missing = [job for job in jobs if job.name[0] not in found or found[job.name[0]].status != "ok"]
 
-    def keep(key: str, population: Population) -> None:
-        found[key] = population
+    def keep(outcome: Outcome) -> None:
+        (key,) = outcome.name
+        found[key] = outcome.result or Population.failed(key, str(outcome.error))
         if folder:
-            population.save(folder / POPULATIONS / f"{names[key]}.npz")
+            found[key].save(folder / POPULATIONS / f"{names[key]}.npz")
 
-    if missing and scheduler is not None:
-        for outcome in run_jobs(
-            missing, scheduler=scheduler, progress=progress, description="Pooling"
-        ):
-            keep(
-                outcome.name[0],
-                outcome.result or Population.failed(outcome.name[0], str(outcome.error)),
-            )
-    elif missing:
-        display = progress_display("Pooling", total=len(missing), done=0, shown=progress)
-        with use_compilation_cache(), display as advance:
-            for job in missing:
-                try:
-                    population = job.run()
-                except (
-                    Exception
-                ) as error:  # As with any job, the rest of the run is still reported.
-                    population = Population.failed(job.name[0], f"{type(error).__name__}: {error}")
-                keep(job.name[0], population)
-                advance()
-    return found
+    with use_compilation_cache():
+        run_jobs(missing, here=True, arrived=keep, description="Pooling", **runner)
+    return {job.name[0]: found[job.name[0]] for job in jobs}
 
 
 def pooled_anew(result: Comparison) -> dict[str, Population]:
@@ -128,4 +111,4 @@ def pooled_anew(result: Comparison) -> dict[str, Population]:
                 message = "The folder does not hold that model's code. Give it to fit_population."
                 return {result.best: Population.failed(result.best, message)}
     jobs = pooler(result, Settings(level=result.level), 0) if pooler else []
-    return run_populations(jobs, None, None, progress=True)
+    return run_populations(jobs, None, {})

@@ -13,7 +13,8 @@ from _multisensory.device import device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder, read_folder
-from _multisensory.jobs import Outcome, job_seed, run_jobs
+from _multisensory.job import Outcome, job_seed
+from _multisensory.jobs import run_jobs
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import Description, describing
 from jaxrecal._analyses.fits import Fits, fit_jobs, together
@@ -171,9 +172,10 @@ def run_fits(
         if pooler and isinstance(result, Comparison):
             with use_compilation_cache():
                 pooled = pooler(result, settings, seed)
+            names, path = saved_names(pooled), folder.path if folder else None
             if folder:
-                folder.record(record | {POPULATIONS: saved_names(pooled)})
-            found = run_populations(pooled, folder.path if folder else None, scheduler, progress)
+                folder.record(record | {POPULATIONS: names})
+            found = run_populations(pooled, path, names, scheduler=scheduler, progress=progress)
             result = replace(result, pool=found.copy)
         if folder:
             _write(folder.path, command, result, record)

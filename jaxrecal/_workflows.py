@@ -8,8 +8,9 @@ import pandas as pd
 
 from _inference.population import Population
 from _multisensory.cache import use_compilation_cache
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest, write_table
+from _multisensory.files import write_table
 from _multisensory.jobs import run_jobs
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.configure import Models, Setup

@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from _multisensory.cache import use_compilation_cache
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest, write_table
+from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder
-from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
+from _multisensory.job import Job, Outcome, job_seed
+from _multisensory.jobs import run_jobs
 
 from .._checks import MAX_SEED, whole
 from .._choices.data import MAX_CHOICES, Answered, Shown, shown

@@ -1,16 +1,18 @@
 """A sweep as two rounds of jobs: train every observer on every task, then test each one."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from _multisensory.device import accelerated, device_name, devices
+from _multisensory.device import device_name
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest, safe_name
+from _multisensory.files import safe_name
 from _multisensory.folder import ResultFolder
-from _multisensory.jobs import Job, Outcome, job_seed, run_jobs
+from _multisensory.job import Job, job_seed
+from _multisensory.jobs import run_jobs
 
 from .._checks import MAX_SEED, MAX_TRIALS, whole
 from .._observers.base import Observer
@@ -23,8 +25,6 @@ from .results import IDEAL, Cell, Layout, Results
 from .work import HeldOut, Training, run_test, train_together
 
 MAX_ROWS = 200_000
-GPU_LANES = 25
-"""Networks that a GPU trains at once. One alone would leave it waiting between tiny kernels."""
 
 Name = tuple[str, ...]
 
@@ -129,63 +129,24 @@ def run_study(
     local = scheduler is None
     settings = study.settings() | {"device": device_name() if local else "a Dask cluster"}
     trainings, tests = _jobs(study, folder.path / "checkpoints" if folder and local else None)
-    outcomes: dict[Name, Outcome] = {}
     if folder:
         folder.record(settings)
-        folder.claim(jobs := [*trainings, *tests.values()])
-        outcomes = {outcome.name: outcome for outcome in folder.finished(jobs)}
-    run = partial(run_jobs, workers=workers, scheduler=scheduler, progress=progress)
-
-    if local and (lanes := lanes_per_call()) > 1:
-        networks = [
-            j for j in trainings if j.name not in outcomes and _training(j).plan.uses_recipe
-        ]
-        for outcome in _train_in_bundles(networks, lanes, run):
-            if folder:
-                folder.store(outcome)
-            outcomes[outcome.name] = outcome
-        trainings = [job for job in trainings if job.name not in outcomes]
-    outcomes |= {o.name: o for o in run(trainings, folder=folder, description="Training")}
+        folder.claim([*trainings, *tests.values()])
+    run = partial(run_jobs, workers=workers, scheduler=scheduler, folder=folder, progress=progress)
+    together = train_together if any(one.uses_recipe for one in study.plans.values()) else None
+    outcomes = {o.name: o for o in run(trainings, together=together, description="Training")}
     ready = [
-        _given(job, outcomes[cell.train_job].result)
+        job.given(outcomes[cell.train_job].result)
         for cell, job in tests.items()
         if outcomes[cell.train_job].error is None
     ]
-    outcomes |= {o.name: o for o in run(ready, folder=folder, description="Testing")}
+    outcomes |= {o.name: o for o in run(ready, description="Testing")}
     return Results(settings, outcomes)
-
-
-def lanes_per_call() -> int:
-    """How many networks train together. On a CPU, `vmap` is no faster than one at a time."""
-    return GPU_LANES if accelerated() else 1
 
 
 def _training(job: Job) -> Training:
     assert isinstance(job.run, Training)
     return job.run
-
-
-def _given(test: Job, observer: Record | None) -> Job:
-    """A test job, now with the observer that it tests."""
-    assert isinstance(test.run, partial)
-    return replace(test, run=partial(test.run, observer))
-
-
-def _train_in_bundles(jobs: list[Job], lanes: int, run: Any) -> Iterator[Outcome]:
-    """Outcomes wave by wave, with one bundle of like observers for each device in a wave."""
-    bundles = []
-    for observer in dict.fromkeys(job.name[1] for job in jobs):
-        alike = [job for job in jobs if job.name[1] == observer]
-        bundles += [alike[first : first + lanes] for first in range(0, len(alike), lanes)]
-    per_wave = max(len(devices()), 1)
-    for first in range(0, len(bundles), per_wave):
-        wave = bundles[first : first + per_wave]
-        calls = [partial(train_together, list(map(_training, bundle)), lanes) for bundle in wave]
-        together = [Job(bundle[0].name, call, {}) for bundle, call in zip(wave, calls, strict=True)]
-        for bundle, end in zip(wave, run(together, description="Training networks"), strict=True):
-            for job, result in zip(bundle, end.result or [end.error] * len(bundle), strict=True):
-                failed = isinstance(result, str)
-                yield Outcome(job.name, error=result) if failed else Outcome(job.name, result)
 
 
 def _jobs(study: Study, checkpoints: Path | None) -> tuple[list[Job], dict[Cell, Job]]:

@@ -1,18 +1,22 @@
 """What the jobs of a sweep do, in a worker."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import cast
 
 from _multisensory.device import CALLS_PER_DEVICE
+from _multisensory.job import Job, Outcome
+from _multisensory.workers import attempt
 
-from .._errors import TrainingError
 from .._observers.base import Observer
 from .._observers.saving import Record, from_record, to_record
 from .._tasks.task import Task
 from .._training.data import Labelled
-from .._training.descent import descend
+from .._training.descent import Run, descend
+from .._training.lanes import lanes_per_call
 from .._training.train import Plan
 from .evaluate import belief_in_truth, held_out_pieces, score
 from .results import scores_record
@@ -32,14 +36,33 @@ class Training:
         return to_record(self.plan.run(self.seed, self.checkpoint))
 
 
-def train_together(trainings: Sequence[Training], lanes: int) -> list[Record | str]:
-    """Each observer, trained side by side under `vmap`, or why its training failed."""
-    runs = [one.plan.start_descent(one.seed, one.checkpoint) for one in trainings]
-    descend(runs, lanes=lanes)
-    return [
-        f"{TrainingError.__name__}: {run.failure}" if run.failure else to_record(run.result())
-        for run in runs
-    ]
+def train_together(jobs: Sequence[Job]) -> Iterator[Outcome]:
+    """Do jobs of `Training` on one device, with like networks side by side."""
+    lanes, alike = lanes_per_call(), defaultdict(list)
+    for job in jobs:
+        if cast(Training, job.run).plan.uses_recipe:
+            alike[job.group].append(job)
+        else:
+            yield Outcome(job.name, *attempt(job.run))
+    for group in alike.values():
+        for first in range(0, len(group), lanes):
+            yield from _side_by_side(group[first : first + lanes], lanes)
+
+
+def _side_by_side(jobs: Sequence[Job], lanes: int) -> Iterator[Outcome]:
+    def train() -> list[Run]:
+        trainings = [cast(Training, job.run) for job in jobs]
+        runs = [one.plan.start_descent(one.seed, one.checkpoint) for one in trainings]
+        descend(runs, lanes=lanes)
+        return runs
+
+    def record(run: Run) -> Record:
+        return to_record(run.result())
+
+    runs, error = attempt(train)
+    for index, job in enumerate(jobs):
+        reply = (None, error) if error else attempt(partial(record, runs[index]))
+        yield Outcome(job.name, *reply)
 
 
 @dataclass(frozen=True)

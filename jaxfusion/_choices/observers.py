@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Float
 
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest
 
 from .._observers.base import Observer
 from .._observers.counts import Patterns

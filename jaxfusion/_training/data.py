@@ -1,6 +1,6 @@
 """Training trials, from a task or from a user's arrays, behind one interface."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from _multisensory.errors import InputError
 from .._observers.signals import checked_signals, kernel_type
 from .._symbols import LEFT_NONE_RIGHT, LEFT_RIGHT, Signals
 from .._tasks.task import Task
+from .lanes import in_lanes
 
 Labelled = tuple[Signals, Int8[Array, " trial"]]
 
@@ -38,7 +39,7 @@ class TaskData:
 
     def take(self, index: Int[np.ndarray, " trial"]) -> Labelled:
         """The signals and directions of the trials numbered `index`."""
-        return _draw(self.task.sampler, self.key, index.astype(np.int32))
+        return take_each([self], [index], 1)[0]
 
 
 @jax.jit
@@ -87,6 +88,18 @@ class ArrayData:
 
 
 Data = TaskData | ArrayData
+
+
+def take_each(sources: Sequence[Data], indices: Sequence[np.ndarray], lanes: int) -> list[Labelled]:
+    """Each source's trials. Tasks whose tables are alike in size draw them in one call."""
+    pairs = list(zip(sources, indices, strict=True))
+    calls = [
+        (data.task.sampler, data.key, index.astype(np.int32))
+        for data, index in pairs
+        if isinstance(data, TaskData)
+    ]
+    drawn = iter(in_lanes(_draw, calls, lanes))
+    return [next(drawn) if isinstance(data, TaskData) else data.take(i) for data, i in pairs]
 
 
 def pieces(data: Data, size: int, *, start: int = 0) -> Iterator[tuple[Labelled, int]]:

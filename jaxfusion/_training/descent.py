@@ -1,21 +1,20 @@
 """Gradient descent in blocks of updates, with checks and checkpoints between the blocks."""
 
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
-from numpy.lib.stride_tricks import sliding_window_view
 
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest, load_arrays, save_arrays
+from _multisensory.files import load_arrays, save_arrays
 from _multisensory.versions import package_identity
 
 from .._errors import TrainingError
@@ -23,11 +22,11 @@ from .._leaves import named_arrays, with_arrays
 from .._observers.base import Observer, with_provenance
 from .._observers.ideal import IdealObserver
 from .._pace import pace
-from .._symbols import Signals
-from .data import ArrayData, Data, TaskData
+from .data import ArrayData, Data, TaskData, take_each
+from .lanes import in_lanes
 from .learners import Learner, ScaledRNN
 from .recipes import Recipe, Stage, describe
-from .updates import State, make_targets, run_together, start_state
+from .updates import State, make_lesson, run_updates, start_state
 
 CHECKPOINT_SECONDS = 30.0
 _CHECKPOINT: dict[str, Any] = {"kind": "jaxfusion checkpoint", "version": 1}
@@ -39,6 +38,14 @@ _SPIKE = 4
 """A loss this many times that of guessing, or of the first update if larger, is a divergence."""
 
 
+class Block(NamedTuple):
+    """The trials of some updates, and the step at which each one's stretch starts."""
+
+    stage: Stage
+    numbers: Int[np.ndarray, " trial"]
+    starts: Int[np.ndarray, " trial"]
+
+
 class Run:
     """One observer in training. Its checkpoint, if it has one, is removed at the end."""
 
@@ -46,7 +53,7 @@ class Run:
         self, learner: Learner, data: Data, recipe: Recipe, seed: int, checkpoint: Path | None
     ) -> None:
         self.data, self.recipe, self.seed, self.checkpoint = data, recipe, seed, checkpoint
-        steps = data.shape[0]
+        steps, self.classes = data.shape[0], learner.classes
         self.every_step = recipe.every_step and learner.weights.has_running_belief(steps)
         # A large network takes short blocks, so that checkpoints and progress stay frequent.
         size = sum(leaf.size for leaf in jax.tree.leaves(eqx.filter(learner, eqx.is_array)))
@@ -72,8 +79,8 @@ class Run:
     def finished(self) -> bool:
         return self.failure is not None or int(self.state.done) >= self.recipe.updates
 
-    def next_block(self) -> tuple:
-        """The arguments of `run_updates` for the next block."""
+    def next_block(self) -> Block:
+        """What the next updates are to meet."""
         done = int(self.state.done)
         opened = done >= self.opening.updates
         stage, end = (
@@ -81,17 +88,14 @@ class Run:
         )
         count = min(max(self.block_steps // (stage.batch * stage.steps), 1), 50, end - done)
         numbers = _trial_numbers(self, first=self._trials_met(done), count=count * stage.batch)
-        signals, direction = self.data.take(numbers)
-        if stage.steps < self.whole.steps:
-            signals = _stretches(signals, stage.steps, np.random.default_rng([self.seed, done, 1]))
-        classes = self.state.learner.classes
-        targets = make_targets(self.teacher, signals, direction, classes, self.every_step)
-        return self.state, signals, targets, self.recipe, stage.batch, self.every_step
+        rng = np.random.default_rng([self.seed, done, 1])
+        starts = rng.integers(self.whole.steps - stage.steps + 1, size=len(numbers))
+        return Block(stage, numbers, starts)
 
     def end_block(self, after: State, losses: Float[np.ndarray, " update"]) -> None:
         """Go on from `after`, or from before it at a lower rate if the loss blew up."""
         before = self.state
-        guessing = np.log(len(before.learner.classes))
+        guessing = np.log(len(self.classes))
         limit = float(before.limit) or _SPIKE * max(guessing, losses[0])
         # Plain training has no second try, so it is given up only when a whole block is bad.
         worst = np.mean(losses, dtype=float) if self.recipe.plain else losses.max()
@@ -145,26 +149,33 @@ class Run:
         self.saved_at = time.monotonic()
 
 
+def next_updates(runs: Sequence[Run], lanes: int) -> list[tuple]:
+    """The arguments of `run_updates` for each run's next block."""
+    blocks = [run.next_block() for run in runs]
+    trials = take_each([run.data for run in runs], [block.numbers for block in blocks], lanes)
+    wanted = [
+        (*own, block.starts, block.stage.steps, run.teacher, run.classes, run.every_step)
+        for run, block, own in zip(runs, blocks, trials, strict=True)
+    ]
+    return [
+        (run.state, *lesson, run.recipe, block.stage.batch, run.every_step)
+        for run, block, lesson in zip(
+            runs, blocks, in_lanes(make_lesson, wanted, lanes), strict=True
+        )
+    ]
+
+
 def descend(runs: Sequence[Run], *, lanes: int = 1) -> None:
-    """Train `runs` to their ends, `lanes` at a time under `vmap` where their shapes agree."""
+    """Train up to `lanes` runs to their ends. They share calls where their shapes agree."""
 
     def done() -> int:
         return sum(int(run.state.done) for run in runs)
 
     report = pace("updates", total=sum(run.recipe.updates for run in runs), start=done())
     while active := [run for run in runs if not run.finished]:
-        alike = defaultdict(list)
-        for run in active:
-            block = run.next_block()
-            leaves, structure = jax.tree.flatten(block)
-            alike[structure, *map(np.shape, leaves)].append((run, block))
-        for group in alike.values():
-            for first in range(0, len(group), lanes):
-                members, blocks = zip(*group[first : first + lanes], strict=True)
-                # Spare lanes repeat a run, so that one compiled program serves any company.
-                ends = run_together(blocks + blocks[:1] * (lanes - len(blocks)))
-                for run, (state, losses) in zip(members, ends, strict=False):
-                    run.end_block(state, np.asarray(losses))
+        ends = in_lanes(run_updates, next_updates(active, lanes), lanes)
+        for run, (state, losses) in zip(active, ends, strict=True):
+            run.end_block(state, np.asarray(losses))
         report(done())
 
 
@@ -178,13 +189,6 @@ def _judges_part(observer: Observer, steps: int) -> bool:
     except InputError:
         return False
     return observer.has_running_belief(steps)
-
-
-def _stretches(signals: Signals, steps: int, rng: np.random.Generator) -> Signals:
-    """`steps` steps in a row from each trial, starting anywhere."""
-    windows = sliding_window_view(np.asarray(signals), (steps, signals.shape[2]), axis=(1, 2))
-    start = rng.integers(windows.shape[1], size=len(signals))
-    return jnp.asarray(windows[np.arange(len(signals)), start, 0])
 
 
 def _always_new(run: Run) -> bool:

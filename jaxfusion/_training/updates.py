@@ -1,5 +1,6 @@
 """The kernels of gradient descent: targets, and blocks of optax updates."""
 
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -41,18 +42,26 @@ def start_state(learner: Learner, recipe: Recipe) -> State:
 
 
 @kernel
-def make_targets(
-    teacher: IdealObserver | None,
+def make_lesson(
     signals: Signals,
     direction: Int8[Array, " trial"],
+    starts: Int[Array, " trial"],
+    steps: int,
+    teacher: IdealObserver | None,
     classes: tuple[int, ...],
     every_step: bool,
-) -> Float[Array, "trial step class"]:
-    """The teacher's posterior over `classes`, or without one the true direction."""
+) -> tuple[Signals, Float[Array, "trial step class"]]:
+    """`steps` steps of each trial from its start, and the targets for them.
+
+    Those are the teacher's posterior over `classes`, or without one the true direction.
+    """
+    if steps < signals.shape[1]:
+        signals = jax.vmap(partial(jax.lax.dynamic_slice_in_dim, slice_size=steps))(signals, starts)
     if teacher is None:
-        return (direction[:, None, None] == np.array(classes)[None, None]).astype(jnp.float32)
+        truth = direction[:, None, None] == np.array(classes)[None, None]
+        return signals, truth.astype(jnp.float32)
     posterior = jax.nn.softmax(belief_logits(teacher, signals, every_step))
-    return posterior @ np.equal.outer(teacher.classes, classes).astype(np.float32)
+    return signals, posterior @ np.equal.outer(teacher.classes, classes).astype(np.float32)
 
 
 @kernel
@@ -87,17 +96,3 @@ def run_updates(
     return state._replace(
         learner=learner, optimiser=optimiser, done=state.done + len(losses)
     ), losses
-
-
-@eqx.filter_jit
-def run_together(blocks: tuple[tuple, ...]) -> list[tuple[State, Float[Array, " update"]]]:
-    """`run_updates` for each set of arguments, under `vmap` if there are several."""
-    if len(blocks) == 1:
-        return [run_updates(*blocks[0])]
-    stacked = jax.tree.map(lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *blocks)
-    ends = eqx.filter_vmap(run_updates)(*stacked)
-
-    def lane(index: int) -> tuple[State, Array]:
-        return jax.tree.map(lambda x: x[index] if eqx.is_array(x) else x, ends)
-
-    return [lane(index) for index in range(len(blocks))]

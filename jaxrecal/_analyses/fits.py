@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from _inference.calls import Steps, run, run_together
-from _multisensory.files import digest
-from _multisensory.jobs import Job, Outcome, job_seed
+from _multisensory.digest import digest
+from _multisensory.job import Job, Outcome, job_seed
 from jaxrecal._analyses.screening import LeftOut
 from jaxrecal._data.records import Data
 from jaxrecal._fitting.fit import Settings, fittable, fitting

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from _inference.calls import Steps
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest
-from _multisensory.jobs import Job
+from _multisensory.job import Job
 from jaxrecal._analyses.fits import Fits, Work
 from jaxrecal._data.lags import lagged
 from jaxrecal._data.records import Data, checked_numbers

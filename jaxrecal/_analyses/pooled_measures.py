@@ -13,8 +13,8 @@ from _inference.measures import Measured, pool_measures
 from _inference.predictors import Predictors
 from _inference.scales import Scale
 from _inference.unshrink import Draws, unshrunk
-from _multisensory.files import digest
-from _multisensory.jobs import Job, job_seed
+from _multisensory.digest import digest
+from _multisensory.job import Job, job_seed
 from jaxrecal._analyses.describe import PAPERS_MEASURE, Description
 from jaxrecal._analyses.predictors import Question
 from jaxrecal._fitting.psychometric import changes, measures

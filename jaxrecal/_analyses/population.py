@@ -18,9 +18,9 @@ from _inference.population import COLUMNS, Population
 from _inference.predictors import Predictors
 from _inference.result import Summary
 from _inference.scales import Kind, Scale
+from _multisensory.digest import digest
 from _multisensory.errors import InputError
-from _multisensory.files import digest
-from _multisensory.jobs import Job, job_seed
+from _multisensory.job import Job, job_seed
 from jaxrecal._analyses.fits import identity
 from jaxrecal._analyses.predictors import Question
 from jaxrecal._data.records import Data

@@ -18,7 +18,7 @@ from _inference.population import Population
 from _inference.power import Arm, Pool, likelihoods, rejection_rates
 from _inference.scales import Scale
 from _multisensory.errors import InputError
-from _multisensory.jobs import Job, job_seed
+from _multisensory.job import Job, job_seed
 from jaxrecal._analyses.population import crowd_of, scales_of
 from jaxrecal._analyses.simulate import draw_rows, simulate_data
 from jaxrecal._data.records import Design, checked_numbers

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from _multisensory.jobs import job_seed
+from _multisensory.job import job_seed
 from jaxrecal._analyses.fits import Fits
 from jaxrecal._analyses.simulate import draw_rows, simulate_data
 from jaxrecal._data.records import Data, Design

@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri
 from _inference import prior
 from _inference.calls import Ask, Steps, answer, run
 from _multisensory.errors import InputError
-from _multisensory.jobs import job_seed
+from _multisensory.job import job_seed
 from jaxrecal._data.records import Block, Data, Design, checked_numbers
 from jaxrecal._data.sequence import dealt
 from jaxrecal._data.table import to_table

@@ -45,7 +45,7 @@ def cropped(problems: Sequence[Problem]) -> list[Problem]:
     small design is up to three times as fast without them."""
     alike = defaultdict(list)
     for n, problem in enumerate(problems):
-        if problem.noise is None and getattr(problem.data, "lanes", None) is None:
+        if problem.noise is None and problem.data.lanes is None:
             alike[tuple(map(np.shape, jax.tree.leaves(problem.data)))].append(n)
     found = list(problems)
     for members in alike.values():

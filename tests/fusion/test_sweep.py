@@ -94,7 +94,9 @@ def test_a_folder_of_other_results_is_refused(swept, change, message):
 
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_own_modules_are_swept_and_a_failure_stays_local(lanes, swept, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxfusion._analyses.study.lanes_per_call", lambda: lanes)
+    if lanes > 1:
+        monkeypatch.setattr("_multisensory.local.devices", jax.devices)
+        monkeypatch.setattr("jaxfusion._analyses.work.lanes_per_call", lambda: lanes)
     observers = {"$x$ <b>": linear_module(0), "broken": linear_module(np.nan)}
     table = jf.sweep(observers, TASKS, recipe=jf.Recipe(updates=50), out=tmp_path, **SMALL)
     good, bad = (table[table["observer"] == name] for name in observers)
@@ -108,16 +110,29 @@ def test_own_modules_are_swept_and_a_failure_stays_local(lanes, swept, tmp_path,
         assert "$x$ &lt;b&gt;" in page
 
 
-def test_networks_trained_together_equal_those_trained_alone():
-    from jaxfusion._analyses.work import Training, train_together
+@pytest.mark.parametrize("recipe", ["labels", "taught"])
+def test_networks_trained_together_share_every_call_and_equal_those_trained_alone(
+    recipe, monkeypatch
+):
+    from _multisensory.job import Job
+    from jaxfusion._analyses import work
+    from jaxfusion._training import lanes
     from jaxfusion._training.train import plan
 
-    recipe = jf.Recipe(updates=20, batch=8)
-    trainings = [Training(plan("rnn4", t, recipe=recipe), i, None) for i, t in enumerate(TASKS)]
-    for together, training in zip(train_together(trainings, lanes=3), trainings, strict=True):
-        alone = training()
+    stacked, calls = lanes._stacked, []
+    monkeypatch.setattr(lanes, "_stacked", lambda *x: calls.append(x[0]) or stacked(*x))
+    monkeypatch.setattr(work, "lanes_per_call", lambda: 3)
+    how = jf.Recipe.named(recipe, updates=20, batch=8)
+    tasks = [jf.BurstTask(3, steps=120, p_emit=p) for p in (0.1, 0.2)]
+    plans = [plan("rnn4", task, recipe=how) for task in tasks]
+    jobs = [Job((str(i),), work.Training(one, i, None), {}) for i, one in enumerate(plans)]
+    for together, job in zip(work.train_together(jobs), jobs, strict=True):
+        alone = job.run()
         for name in ("input_weights", "recurrent_weights", "readout_weights"):
-            np.testing.assert_allclose(together.arrays[name], alone.arrays[name], atol=1e-4)
+            np.testing.assert_allclose(together.result.arrays[name], alone.arrays[name], atol=1e-4)
+    # One call each to draw, to make targets and to update: on stretches, if any, and then whole.
+    assert len(set(calls)) == 3
+    assert len(calls) == (6 if how.stretches else 3)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_the_default_recipe_knows_only_the_count_observers_trials_and_resumes(
     trials = plan("nlf3", task, trials=50)._data(0).take(np.arange(50))
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     run = plan("rnn4", trials, recipe=recipe).start_descent(0, tmp_path / "saved.npz")
-    run.end_block(*descent.run_together((run.next_block(),))[0])
+    run.end_block(*descent.run_updates(*descent.next_updates([run], 1)[0]))
     from_arrays = jf.train("rnn4", trials, recipe=recipe, checkpoint=tmp_path / "saved.npz")
     assert eqx.tree_equal(from_task, from_arrays)
     assert not is_mirrored(from_task)
@@ -69,7 +69,7 @@ def test_stretches_start_anywhere_and_a_module_of_one_length_gets_whole_trials()
     signals = np.arange(200.0)[None, :, None] + np.array([0, 1000])[:, None, None]
     fixed = eqx.nn.Lambda(lambda trial: trial * jnp.ones((200, 2)))
     (_, stretches, targets, *_), *others = (
-        plan(observer, (signals, [-1, 1])).start_descent(0, None).next_block()
+        descent.next_updates([plan(observer, (signals, [-1, 1])).start_descent(0, None)], 1)[0]
         for observer in ("rnn4", fixed, Summed(jnp.ones(())))
     )
     assert [stretches.shape[1], *(block[1].shape[1] for block in others)] == [100, 200, 200]
@@ -135,7 +135,7 @@ def test_interrupted_training_resumes_to_the_same_weights(rnn, tmp_path, monkeyp
     path = tmp_path / "checkpoint.npz"
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     run = plan("rnn22", TASK, recipe=SHORT).start_descent(0, path)
-    run.end_block(*descent.run_together((run.next_block(),))[0])
+    run.end_block(*descent.run_updates(*descent.next_updates([run], 1)[0]))
     assert plan("rnn22", TASK, recipe=SHORT).start_descent(0, path).state.done == 50
     with pytest.raises(jf.InputError, match="differs in: seed"):
         jf.train("rnn22", TASK, recipe=SHORT, seed=1, checkpoint=path)

@@ -24,7 +24,8 @@ COMMAND = """
 import json, sys
 import numpy as np
 from _multisensory.cache import use_compilation_cache
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job
+from _multisensory.jobs import run_jobs
 
 def work():
     import jax

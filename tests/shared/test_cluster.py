@@ -11,7 +11,8 @@ import pytest
 
 from _multisensory.errors import InputError
 from _multisensory.folder import ResultFolder
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job, Outcome
+from _multisensory.jobs import run_jobs
 from _multisensory.versions import package_identity
 
 distributed = pytest.importorskip("distributed")
@@ -94,6 +95,22 @@ def test_host_jobs_leave_a_workers_devices_alone(monkeypatch):
         run = partial(run_jobs, jobs, scheduler=here.scheduler_address)
         pids = [run(on_host=on_host)[0].result for on_host in (False, True)]
     assert pids[0] == os.getpid() != pids[1]
+
+
+@pytest.mark.parametrize("cards", [0, 1])
+def test_workers_with_devices_take_shares_of_the_jobs(cards, monkeypatch):
+    import jax
+
+    def together(share):
+        yield from (Outcome(job.name, len(share)) for job in share if job.name != ("2",))
+
+    monkeypatch.setattr("_multisensory.cluster.devices", lambda: jax.devices()[:cards])
+    monkeypatch.setattr("_multisensory.cluster._SHARE", 3)
+    jobs = [Job((str(i),), int, {}, group) for i, group in enumerate("aaabb")]
+    with distributed.LocalCluster(n_workers=1, processes=False, **LOOPBACK) as here:
+        outcomes = run_jobs(jobs, together=together, scheduler=here.scheduler_address)
+    found = [outcome.error or outcome.result for outcome in outcomes]
+    assert found == ([3, 3, "The job gave no result.", 2, 2] if cards else [0] * 5)
 
 
 @pytest.mark.parametrize("scheduler", ["", 8786])

@@ -14,7 +14,8 @@ ON_DEVICES = """
 import json, os, threading
 import jax, jax.numpy as jnp
 from _multisensory.device import device_name, devices
-from _multisensory.jobs import Job, Outcome, run_jobs
+from _multisensory.job import Job, Outcome
+from _multisensory.jobs import run_jobs
 
 everyone = threading.Barrier(8, timeout=60)
 
@@ -55,7 +56,8 @@ print(json.dumps(seen | {"name": device_name(), "pid": os.getpid()}))
 INTERRUPTED = """
 import os, signal, threading
 import jax.numpy as jnp
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job
+from _multisensory.jobs import run_jobs
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 together = threading.Barrier(2, action=lambda: os.kill(os.getpid(), signal.SIGINT))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from _multisensory.files import digest
+from _multisensory.digest import digest
 
 SOURCE = """
 import dataclasses, enum, functools, logging, math, threading, typing

@@ -13,7 +13,8 @@ from _multisensory import folder as folder_module
 from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
 from _multisensory.folder import ResultFolder, read_folder
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job
+from _multisensory.jobs import run_jobs
 
 
 def save(result, path):

@@ -10,14 +10,15 @@ import time
 import psutil
 import pytest
 
-from _multisensory.jobs import job_seed
+from _multisensory.job import job_seed
 
 SCRIPT = """
 import functools, os, pathlib, signal, sys, time, zipfile
 import click
 from _multisensory.command import Commands, runner_options
 from _multisensory.folder import ResultFolder
-from _multisensory.jobs import Job, job_seed, run_jobs
+from _multisensory.job import Job, job_seed
+from _multisensory.jobs import run_jobs
 
 def work(seed, seconds):
     os.getppid = lambda parent=os.getppid(): parent  # As on Windows, where it never changes.

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from _multisensory.errors import InputError
-from _multisensory.jobs import Job, job_seed, run_jobs
+from _multisensory.job import Job, job_seed
+from _multisensory.jobs import run_jobs
 from _multisensory.local import Backlog
 
 run = partial(run_jobs, progress=False)

@@ -21,7 +21,8 @@ from _multisensory.command import Commands, print_table
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job
+from _multisensory.jobs import run_jobs
 from _multisensory.plotting import panels
 
 KILLED_WITHOUT_LOCKS = """

@@ -12,7 +12,8 @@ from _multisensory import folder as folder_module
 from _multisensory import versions, workers
 from _multisensory.errors import InputError
 from _multisensory.folder import ResultFolder, read_folder
-from _multisensory.jobs import Job, run_jobs
+from _multisensory.job import Job
+from _multisensory.jobs import run_jobs
 from _multisensory.page import write_report
 
 FORMAT_1 = """{
