@@ -39,8 +39,10 @@ docs: $(VENV)/.with-base
 dist: $(VENV)/.with-lint
 	$(BIN)/uv build
 
+# A forced BLAS kernel would slow the NumPy baselines.
 benchmarks: $(VENV)/.with-benchmark
-	set -e; for script in $$(grep -l '^"""How' benchmarks/recal_*.py benchmarks/fusion_*.py benchmarks/survey.py); do \
+	set -e; unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; \
+	for script in $$(grep -l '^"""How' benchmarks/recal_*.py benchmarks/fusion_*.py benchmarks/survey.py); do \
 		echo "== $$script"; $(BIN)/python -m benchmarks.$$(basename $$script .py); done
 
 gpu-check: $(VENV)/.with-cuda $(VENV)/.with-test

@@ -5,8 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,7 +16,6 @@ from _multisensory.process import collect_garbage_rarely
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _RESUME = "Results saved so far are kept: run the same command again to resume."
 
@@ -50,20 +48,12 @@ def _explain(error: OSError) -> str:
     return f"{cause} The disk is full, so free some space. {_RESUME}" if full else cause
 
 
-def runner_options(command: F) -> F:
-    """Add --workers, --scheduler and --seed."""
-    seed = click.option(
-        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True,
-        help="The same seed gives the same results.",
-    )  # fmt: skip
-    scheduler = click.option(
-        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."
-    )
-    workers = click.option(
-        "--workers", type=click.IntRange(min=1),
-        help="Jobs at a time.  [default: one per core]",
-    )  # fmt: skip
-    return workers(scheduler(seed(command)))
+def exit_unless_ok(problems: int, first: str = "") -> None:
+    """End with status 3, if there are results that are not ok."""
+    if problems:
+        detail = first and f" The first: {first}"
+        click.echo(f"Results that are not ok: {problems}. The report has each.{detail}", err=True)
+        click.get_current_context().exit(3)
 
 
 def own_processes() -> int:
@@ -74,41 +64,6 @@ def own_processes() -> int:
     if not context or not isinstance(context.find_root().command, Commands):
         return 1
     return context.params.get("workers") or cpu_count()
-
-
-def comma_list(
-    context: click.Context | None, parameter: click.Parameter | None, value: str | None
-) -> tuple[str, ...] | None:
-    """A click callback that turns "a, b" into ("a", "b"). An absent option stays None."""
-    if value is None:
-        return None
-    items = tuple(item.strip() for item in value.split(",") if item.strip())
-    if not items:
-        raise click.BadParameter("give one or more names, separated by commas.")
-    return items
-
-
-def numbers(
-    _: click.Context | None, __: click.Parameter | None, text: str | None
-) -> list[float] | None:
-    """A click callback for numbers separated by commas."""
-    try:
-        return None if text is None else [float(item) for item in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not numbers separated by commas.") from None
-
-
-def assignments(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, Any]:
-    """A click callback for a repeated `NAME=NUMBER` or `NAME=NUMBER,...`."""
-    found = {}
-    for text in texts:
-        name, sign, value = text.partition("=")
-        if not sign or not (values := numbers(context, option, value)):
-            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
-        found[name.strip()] = values[0] if len(values) == 1 else values
-    return found
 
 
 def print_table(table: DataFrame, *, title: str = "") -> None:

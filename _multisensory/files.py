@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARTIAL_FILES = ".partial-*"
 """The pattern of temporary names, which only a killed process leaves behind."""
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 COLOURS: tuple[str, ...] = (
@@ -35,8 +36,10 @@ def panels(
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
+    from _multisensory.ticks import TidyLayout
+
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout=TidyLayout())
         FigureCanvasAgg(figure)
         axes = figure.subplots(rows, columns, squeeze=False, **options)
     for panel in axes.flat:
@@ -46,6 +49,15 @@ def panels(
         panel.set_title = functools.partial(panel.set_title, fontsize=10)
         panel.legend = functools.partial(panel.legend, fontsize=8, frameon=False)
     return figure, axes
+
+
+def wrapped(count: int, columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
+    """`count` panels in rows of `columns`. The options are those of `panels`."""
+    figure, axes = panels(-(-count // columns), columns, **options)
+    for index in range(count, axes.size):
+        axes.flat[index].remove()
+        axes.flat[index - columns].tick_params(labelbottom=True)
+    return figure, list(axes.flat[:count])
 
 
 def literal(label: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info
 
 import jaxfusion as jf
 from benchmarks.timing import best_of_each, seconds
@@ -53,6 +54,7 @@ def ours():
 
 first = seconds(ours)
 theirs, compiled = best_of_each(baseline, ours, least=5)
-print(f"NumPy + scikit-learn   {theirs:.2f} s")
+kernels = {one["architecture"] for one in threadpool_info() if "architecture" in one}
+print(f"NumPy + scikit-learn   {theirs:.2f} s, on the BLAS kernel {', '.join(kernels)}")
 print(f"jaxfusion, first call  {first:.2f} s  {theirs / first:.1f}x")
 print(f"jaxfusion, compiled    {compiled:.2f} s  {theirs / compiled:.1f}x  (target {TARGET}x)")

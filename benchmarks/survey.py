@@ -9,10 +9,12 @@ import sys
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import psutil
 
 import jaxfusion as jf
@@ -161,6 +163,36 @@ def fusion(folder):
     )
 
 
+def experiments(folder):
+    """Real-valued channels, time courses, and choices."""
+    key, bursts = jax.random.key(0), jf.BurstTask(4, steps=70, p_emit=0.15)
+    graded = jf.ChannelTask(bursts, [jf.Normal(mean=0.5), jf.Poisson(0.5, 1, 2, lag=2)])
+    ideal = {"ideal": jf.train("ideal", graded)}
+    yield "sample 20,000, graded", lambda: graded.sample(key, 20_000)
+    yield "evaluate ideal, graded", lambda: jf.evaluate(ideal["ideal"], graded)
+    yield "accuracy_over_time", lambda: jf.accuracy_over_time(ideal, graded)
+    yield "speed_accuracy", lambda: jf.speed_accuracy(ideal, graded)
+    for trials in (3000, 30_000):
+        shown = np.asarray(bursts.sample(key, trials).signals)
+        choose = partial(jf.simulate_choices, "ideal", shown, task=bursts, gain=2)
+        yield f"simulate_choices, {trials:,}", choose
+        data, file = (shown, choose()), folder / f"choices-{trials}.csv"
+        choice_table(*data).to_csv(file, index=False)
+        yield f"read_choices, {trials:,}", lambda f=file: jf.read_choices(f, signals=["a", "v"])
+        yield f"fit_choices, {trials:,}", lambda d=data: jf.fit_choices("nlf2", d, task=bursts)
+        yield f"fit_weights, {trials:,}", lambda d=data: jf.fit_weights(d)
+        compare = partial(jf.compare_choices, None, data, task=bursts, progress=False)
+        yield f"compare_choices, {trials:,}", compare
+    plan = partial(jf.plan_experiment, ["nlf", "ideal"], [bursts], repeats=3, progress=False)
+    yield "plan_experiment", plan
+
+
+def choice_table(signals, choices):
+    steps = range(signals.shape[1])
+    columns = {f"{c}{t}": signals[:, t, i] for i, c in enumerate("av") for t in steps}
+    return pd.DataFrame(columns | {"choice": choices})
+
+
 def reports(folder):
     """A report draws each of its package's figure functions."""
     params = jr.draw_parameters(MODELS[5], 12, SMALL)
@@ -187,7 +219,9 @@ def reports(folder):
 
 def commands(folder):
     """The warm run has the compilation cache of the cold one."""
-    trials = folder / "trials.csv"
+    trials, choices, task = folder / "trials.csv", folder / "choices.csv", jf.BurstTask(3, steps=50)
+    shown = np.asarray(task.sample(jax.random.key(0), 4000).signals)
+    choice_table(shown, jf.simulate_choices("ideal", shown, task=task)).to_csv(choices, index=False)
     lines = [
         "jaxrecal --help",
         "jaxfusion --help",
@@ -203,6 +237,8 @@ def commands(folder):
         "jaxfusion sample --out OUT.npz",
         "jaxfusion sweep --observers nlf,nlf2 --tasks 3,levy --steps 150 --out OUT",
         "jaxfusion reproduce --quick --out OUT",
+        f"jaxfusion fit {choices} --signals a,v --task 3 --out OUT",
+        "jaxfusion plan --tasks 2,3 --steps 50 --observers nlf,ideal --repeats 3 --out OUT",
         "jaxfusion demo --out OUT",
         "jaxfusion report LAST",
     ]
@@ -242,7 +278,7 @@ if __name__ == "__main__":
     rows = []
     print(f"{'':42} {'first s':>8} {'warm s':>9} {'GB':>5}")
     with tempfile.TemporaryDirectory() as scratch:
-        for group in (models, recal, people, fusion, reports, commands):
+        for group in (models, recal, people, fusion, experiments, reports, commands):
             for label, work in (
                 group(Path(scratch))
                 if group.__name__ in (sys.argv[1:] or group.__name__.split())

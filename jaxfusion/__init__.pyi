@@ -1,9 +1,9 @@
 from ._analyses.comparison import ChoiceComparison as ChoiceComparison
-from ._analyses.comparison import compare_choices as compare_choices
 from ._analyses.evaluate import Accuracy as Accuracy
 from ._analyses.evaluate import Difference as Difference
 from ._analyses.evaluate import evaluate as evaluate
 from ._analyses.evaluate import paired_difference as paired_difference
+from ._analyses.fitting import compare_choices as compare_choices
 from ._analyses.paper import trial_table as trial_table
 from ._analyses.planning import ExperimentPlan as ExperimentPlan
 from ._analyses.planning import plan_experiment as plan_experiment

@@ -15,7 +15,6 @@ from _multisensory.errors import InputError
 MAX_STEPS = 100_000
 MAX_CHANNELS = 32
 MAX_TRIALS = 1_000_000_000
-MAX_SEED = 2**32 - 1
 
 
 def is_traced(values: Any) -> bool:

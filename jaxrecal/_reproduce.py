@@ -11,8 +11,9 @@ from _multisensory.files import write_table
 from _multisensory.folder import ResultFolder
 from jaxrecal._analyses.paper import COMPARED, LEVEL, VARIANT, WINNER, Reproduction, among_kept
 from jaxrecal._data.records import SIGN_CONVENTION, Study
+from jaxrecal._planning import recover_models, recover_parameters
 from jaxrecal._report.paper import write_reproduction
-from jaxrecal._workflows import compare, describe, recover_models, recover_parameters
+from jaxrecal._workflows import compare, describe
 
 # The simulated participants for each model, and for the parameters.
 _SIMULATED, _FEW_SIMULATED = (10, 30), (2, 6)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_seed
 from _multisensory.device import device_name
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
@@ -25,7 +26,6 @@ from jaxrecal._analyses.screening import LeftOut
 from jaxrecal._data.records import SIGN_CONVENTION, Data
 from jaxrecal._fitting.fit import Settings, fitting
 from jaxrecal._fitting.result import Fit, load_fit
-from jaxrecal._likelihood.evaluate import checked_seed
 from jaxrecal._likelihood.model import Model
 from jaxrecal._pooling import (
     POPULATIONS,

@@ -8,7 +8,7 @@ from jaxrecal._report.curves import (
     sweep_curves,
 )
 from jaxrecal._report.history import history_kernel
-from jaxrecal._report.populations import population_differences, power_curve, typical_values
+from jaxrecal._report.populations import population_differences, typical_values
 from jaxrecal._report.raw import raw_proportions
 from jaxrecal._report.states import state_course
 from jaxrecal._report.summaries import (
@@ -17,6 +17,7 @@ from jaxrecal._report.summaries import (
     confusion_matrix,
     intervals,
     parameter_recovery,
+    power_curve,
     residuals,
 )
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Real
 
+from _multisensory.checks import checked_seed
 from _multisensory.errors import InputError
 from _multisensory.threads import thread_map
 
-from .._checks import MAX_SEED, MAX_TRIALS, whole
+from .._checks import MAX_TRIALS, whole
 from .._observers.base import Observer, choices, require_answers
 from .._pace import pace
 from .._symbols import Signals
@@ -104,7 +105,7 @@ def checked_test(
     if not isinstance(observer, Observer) or not isinstance(task, Task):
         raise InputError("Give an observer that `train` made, and then a task.")
     observer.check_shape(task.steps, task.channels)
-    seed = whole("seed", seed, low=0, high=MAX_SEED)
+    seed = checked_seed(seed)
     return held_out_pieces(task, seed, whole("trials", trials, high=MAX_TRIALS // 10))
 
 

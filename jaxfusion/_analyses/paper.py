@@ -61,7 +61,7 @@ def paper_study(*, quick: bool, repeats: int, seed: int) -> Study:
     )
 
 
-def demo_study() -> Study:
+def demo_study(seed: int) -> Study:
     """A small study with one observer of each kind, on trials a fifth as long as the paper's."""
     return Study(
         observers={name: name for name in ("lf", "nlf2", "rnn22", "ideal")},
@@ -69,6 +69,7 @@ def demo_study() -> Study:
         trials=20_000,
         test_trials=10_000,
         recipe=Recipe(updates=500),
+        seed=seed,
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_seed
 from _multisensory.digest import digest
 from _multisensory.errors import InputError
 from _multisensory.files import write_table
@@ -19,17 +20,19 @@ from _multisensory.folder import ResultFolder
 from _multisensory.job import Job, Outcome, job_seed
 from _multisensory.jobs import run_jobs
 
-from .._checks import MAX_SEED, whole
+from .._checks import whole
 from .._choices.data import MAX_CHOICES, Answered, Shown, shown
 from .._choices.fit import Settings, fit_source
 from .._choices.likelihood import predict
-from .._choices.observers import GUESSER, Candidate, as_task, evidence_by_age
+from .._choices.observers import GUESSER, Candidate, evidence_by_age
 from .._choices.separation import separation
 from .._choices.simulate import choose, typical_subject
 from .._observers.saving import Record
+from .._tasks.names import as_task
 from .._tasks.task import Task
 from .._training.train import purpose_key
-from .comparison import DECISIVE, Observers, candidates
+from .comparison import DECISIVE
+from .fitting import Observers, candidates
 from .sweep import labelled
 
 MAX_TASKS = 500
@@ -196,7 +199,7 @@ class Planning:
         whole("The number of observers besides the guesser", len(self.observers), high=100)
         counts = labelled("numbers of trials", trials, str).values()
         self.trials = sorted(whole("trials", n, low=2, high=MAX_CHOICES) for n in counts)
-        self.subject, self.seed = dict(subject), whole("seed", seed, low=0, high=MAX_SEED)
+        self.subject, self.seed = dict(subject), checked_seed(seed)
         self.repeats = whole("repeats", repeats, low=0, high=MAX_REPEATS)
 
     def run(self, folder: ResultFolder | None, **runner: Any) -> ExperimentPlan:

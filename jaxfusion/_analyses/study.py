@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from _multisensory.checks import checked_seed
 from _multisensory.device import device_name
 from _multisensory.digest import digest
 from _multisensory.errors import InputError
@@ -14,7 +15,7 @@ from _multisensory.folder import ResultFolder
 from _multisensory.job import Job, job_seed
 from _multisensory.jobs import run_jobs
 
-from .._checks import MAX_SEED, MAX_TRIALS, whole
+from .._checks import MAX_TRIALS, whole
 from .._observers.base import Observer
 from .._observers.saving import Record
 from .._tasks.task import Task
@@ -57,7 +58,7 @@ class Study:
     plans: dict[tuple[str, str], Plan] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        whole("seed", self.seed, low=0, high=MAX_SEED)
+        checked_seed(self.seed)
         whole("test_trials", self.test_trials, high=MAX_TRIALS // 10)
         rows = whole("repeats", self.repeats, high=MAX_ROWS) * len(self.tasks) ** 2
         whole("observers x tasks x tasks x repeats", rows * len(self.observers), high=MAX_ROWS)

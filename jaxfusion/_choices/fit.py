@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,23 +11,15 @@ from _inference.calls import run
 from _inference.fitters import Fitter
 from _inference.result import PRIOR_COLUMNS, Result
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_level, checked_seed
 from _multisensory.errors import InputError
 
-from .._checks import MAX_SEED, whole
+from .._tasks.names import as_task
 from .._tasks.task import Task
 from .checks import misfit, psychometric_table, reversal
 from .data import Answered, Shown, answered
 from .likelihood import make_problem, predict
-from .observers import (
-    GUESSER,
-    SUM,
-    Source,
-    as_task,
-    candidate,
-    check_fits,
-    evidence_by_age,
-    label_of,
-)
+from .observers import GUESSER, SUM, Source, candidate, check_fits, evidence_by_age, label_of
 from .parameters import GUESSERS_BIAS, Parameters, parameter_table
 
 
@@ -66,8 +57,7 @@ class Settings:
     fixed: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.level, Real) or not 0 < float(self.level) < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {self.level!r}.")
+        checked_level(self.level)
 
     def parameters(self, source: object, shown: Shown) -> Parameters:
         """The priors and fixed values for an observer and a subject's trials."""
@@ -111,7 +101,7 @@ def fit_choices(
         fixed: Values for parameters that are not to be fitted.
     """
     subject, settings = answered(data), Settings(level, priors or {}, fixed or {})
-    seed = whole("seed", seed, low=0, high=MAX_SEED)
+    seed = checked_seed(seed)
     with use_compilation_cache():
         asked = candidate(observer, as_task(task))
         check_fits(asked, label_of(observer), subject.shown)

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, ndtri
 
+from _multisensory.checks import checked_level
 from _multisensory.errors import InputError
 from _multisensory.files import load_arrays, save_arrays
 
 from .._checks import MAX_STEPS, whole
 from .data import Answered, answered
 from .features import Features, agreements, stretches, usual_lags
-from .fit import Settings
 from .regression import regress
 
 MAX_WEIGHTS = 1500
@@ -79,7 +79,7 @@ def fit_weights(
     """
     subject = answered(data)
     groups = length_groups(subject.shown.lengths)
-    return free_weights(subject, groups, Settings(level).level, bins, lags)
+    return free_weights(subject, groups, checked_level(level), bins, lags)
 
 
 def length_groups(lengths: np.ndarray) -> list[int]:

@@ -15,7 +15,6 @@ from .._observers.base import Observer
 from .._observers.counts import Patterns
 from .._tasks.burst import BurstTask
 from .._tasks.channel_task import ChannelTask
-from .._tasks.names import task as named_task
 from .._tasks.task import Task
 from .._training.train import Plan, plan
 from .data import Shown
@@ -41,11 +40,6 @@ class Candidate:
     def source(self) -> Source:
         """The observer, which is trained if need be."""
         return _trained(self) if isinstance(self.wanted, Plan) else self.wanted
-
-
-def as_task(task: Task | str | int | None) -> Task | None:
-    """A task, from itself or its name."""
-    return task if task is None or isinstance(task, Task) else named_task(task)
 
 
 def label_of(observer: Source) -> str:

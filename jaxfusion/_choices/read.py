@@ -4,7 +4,8 @@ import csv
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,10 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineWorkbook
 
+from _multisensory import typed
+from _multisensory.cells import Column
 from _multisensory.errors import InputError
+from _multisensory.files import WORKBOOKS
 
 from .data import Choices
 
@@ -27,8 +31,8 @@ ROLES = {
 }
 _WITHIN = ("session", "block", "run")
 """Trial numbers may start again in each of these."""
-_SIDES = {"left": -1, "l": -1, "false": -1, "right": 1, "r": 1, "true": 1}
-_BLANKS = ("", "na", "nan", "n/a", "none", "null", "#n/a")
+_SIDES = dict.fromkeys(("left", "l", "false"), "-1") | dict.fromkeys(("right", "r", "true"), "1")
+_HEADER_ROWS = 100
 
 
 def read_choices(
@@ -62,18 +66,15 @@ def read_choices(
         table = _load_table(path, named)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    table.index += 2  # As a spreadsheet numbers its rows.
     return _from_table(table, str(path), channels, named)
-
-
-def _key(name: object) -> str:
-    return re.sub(r"[\s_-]", "", str(name).casefold())
 
 
 def _find(names: Sequence[Any], wanted: Sequence[str]) -> Any:
     """The first of the wanted names that occurs, whatever its case and spacing."""
-    found = [name for one in wanted for name in names if _key(name) == _key(one)]
-    if found and (f"{found[0]}.1" in names or list(map(_key, found)).count(_key(found[0])) > 1):
+    found = [name for one in wanted for name in names if typed.key(name) == typed.key(one)]
+    if found and (
+        f"{found[0]}.1" in names or list(map(typed.key, found)).count(typed.key(found[0])) > 1
+    ):
         raise InputError(f"Two columns are called {found[0]!r}. Rename one.")
     return found[0] if found else None
 
@@ -83,34 +84,63 @@ def _roles(names: Sequence[Any], source: object, named: Mapping[str, str]) -> di
     for role in (*named, "choice", *["trial"] * (found["step"] is not None)):
         if found[role] is None:
             raise InputError(
-                f"{source} has no {named.get(role, role)!r}. It has {_listed(names)}. Add it, or "
-                f"name it with --columns {role}=NAME. A table's first row must be its header."
+                f"{source} has no {named.get(role, role)!r}. {_has(names)} Add it, or "
+                f"name it with --columns {role}=NAME."
             )
     return found
 
 
-def _listed(names: Sequence[Any]) -> str:
-    listed = ", ".join(repr(str(name)[:40]) for name in names[:30]) or "no columns"
-    return listed + ", ..." * (len(names) > 30)
+def _has(names: Sequence[Any]) -> str:
+    return f"It has {typed.listing(names, 30) or 'no columns'}."
+
+
+def _header(top: Sequence[Sequence[Any]], named: Mapping[str, str]) -> int:
+    """The fullest of the first rows that names the choices, below any title; else the first."""
+    wanted = {
+        typed.key(name) for name in ([named["choice"]] if "choice" in named else ROLES["choice"])
+    }
+    filled = [[typed.key(cell) for cell in row if typed.label(cell)] for row in top]
+    sizes = [len(row) if wanted.intersection(row) else 0.5 * bool(row) for row in filled]
+    return int(np.argmax(sizes))
+
+
+def _workbook(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
+    with path.open("rb") as data, CalamineWorkbook.from_filelike(data) as book:
+        rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python(skip_empty_area=False)
+    start = _header(rows[:_HEADER_ROWS], named)
+    table = pd.DataFrame(rows[start + 1 :], columns=rows[start], dtype=object)
+    return table.set_axis(table.index + start + 2)
+
+
+def _text(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
+    with path.open(encoding="utf-8-sig") as file:
+        lines = list(islice(file, _HEADER_ROWS)) or [""]
+    marks = [max(",;\t|", key=line.count) for line in lines]
+    top = [
+        next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+        for line, mark in zip(lines, marks, strict=True)
+    ]
+    start = _header(top, named)
+    subject = _roles(top[start], path, named)["subject"]
+    # pandas only warns when it drops the fields that the header has no names for.
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        table = pd.read_csv(
+            path,
+            delimiter=marks[start],
+            skiprows=start,
+            converters={subject: str},
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            index_col=False,
+            low_memory=False,
+        )
+    return table.set_axis(table.index + start + 2)
 
 
 def _load_table(path: Path, named: Mapping[str, str]) -> pd.DataFrame:
+    """With the rows numbered as in a spreadsheet."""
     try:
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            with path.open("rb") as data, CalamineWorkbook.from_filelike(data) as book:
-                names, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
-            return pd.DataFrame(rows, columns=names, dtype=object)
-        with path.open(encoding="utf-8-sig") as file:
-            header = next((line for line in file if line.strip()), "")
-        options: dict[str, Any] = {
-            "delimiter": max(",;\t|", key=header.count),
-            "skipinitialspace": True,
-        }
-        subject = _roles(next(csv.reader([header], **options)), path, named)["subject"]
-        options |= {"index_col": False, "low_memory": False}
-        # pandas only warns when it drops the fields that the header has no names for.
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            return pd.read_csv(path, converters={subject: str}, **options)
+        return (_workbook if path.suffix.lower() in WORKBOOKS else _text)(path, named)
     except (InputError, OSError):
         raise
     except pd.errors.ParserWarning:
@@ -136,7 +166,7 @@ def _from_arrays(path: Path, named: Mapping[str, str]) -> dict[str, Choices]:
             raise InputError(
                 f"In {path}, `{name}` must have shape {shape}, not {arrays[name].shape}."
             )
-    choices = _numbers(pd.Series(arrays[roles["choice"]], name=roles["choice"]), path, _SIDES)
+    choices = _choices(pd.Series(arrays[roles["choice"]], name=roles["choice"]), str(path))
     whole = Choices(signals, choices, lengths=arrays.get("lengths"), missing=arrays.get("missing"))
     return _by_subject(whole, arrays.get(roles["subject"]))
 
@@ -155,16 +185,16 @@ def _from_table(
         if not group or group[0] is None:
             wanted = f"column {one!r}" if by_step else f"columns {one}1, {one}2, ..."
             raise InputError(
-                f"{source} has no {wanted} for the signals. It has {_listed(names)}. Name each "
+                f"{source} has no {wanted} for the signals. {_has(names)} Name each "
                 "channel with --signals (Python: signals=), without the numbers of the steps."
             )
     if len({len(group) for group in groups}) > 1:
         raise InputError(f"In {source}, the channels have different numbers of columns.")
-    values = np.array([[_numbers(table[name], source) for name in group] for group in groups]).T
-    choices = _numbers(table[roles["choice"]], source, _SIDES)
+    values = np.array([[_numbers(table, name, source) for name in group] for group in groups]).T
+    choices = _choices(table[roles["choice"]], source)
     filled = ~(np.isnan(values).all((1, 2)) & np.isnan(choices))
     if by_step:
-        filled |= ~np.isnan(_numbers(table[roles["step"]], source))
+        filled |= ~np.isnan(_numbers(table, roles["step"], source))
     if not filled.any():
         raise InputError(f"{source} has no trials.")
     table, values, choices = table[filled], values[filled], choices[filled]
@@ -173,10 +203,10 @@ def _from_table(
         return _by_subject(Choices(values, choices), subjects)
     within = [_find(names, [name]) for name in _WITHIN]
     keys = [_labels(table[name], source) for name in within if name is not None]
-    keys.append(_whole_numbers(table[roles["trial"]], source))
+    keys.append(_whole_numbers(table, roles["trial"], source))
     trial = table.groupby(keys if subjects is None else [subjects, *keys], sort=False).ngroup()
     whole = _gathered(
-        trial, _whole_numbers(table[roles["step"]], source), values[:, 0], choices, source
+        trial, _whole_numbers(table, roles["step"], source), values[:, 0], choices, source
     )
     first = np.unique(trial, return_index=True)[1]
     return _by_subject(whole, None if subjects is None else subjects[first])
@@ -184,52 +214,45 @@ def _from_table(
 
 def _numbered(names: Sequence[Any], stem: str) -> list[Any]:
     """The columns whose names are `stem` and a number, in the order of their numbers."""
-    pattern = re.compile(rf"{re.escape(_key(stem))}(\d{{1,9}})")
-    numbers = sorted(int(hit[1]) for name in names if (hit := pattern.fullmatch(_key(name))))
-    if gaps := [a + 1 for a, b in pairwise(numbers) if b > a + 1]:
+    pattern = re.compile(rf"{re.escape(typed.key(stem))}(\d{{1,9}})")
+    hits = [(int(hit[1]), name) for name in names if (hit := pattern.fullmatch(typed.key(name)))]
+    found = {number: _find(names, [name]) for number, name in hits}
+    if len(found) < len(hits):
+        raise InputError(f"Two columns for {stem} have the same number. Rename one.")
+    if gaps := [a + 1 for a, b in pairwise(sorted(found)) if b > a + 1]:
         raise InputError(f"The columns for {stem} lack number {gaps[0]}.")
-    found = sorted(
-        (n for n in names if pattern.fullmatch(_key(n))), key=lambda n: (len(_key(n)), _key(n))
-    )
-    return [_find(names, [name]) for name in found]
+    return [found[number] for number in sorted(found)]
 
 
-def _numbers(
-    column: pd.Series, source: object, words: Mapping[str, int] | None = None
-) -> np.ndarray:
-    """A column's numbers, with NaN for a blank. Each distinct text is read once."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
-    codes, texts = column.factorize()
-    values = np.full(len(texts) + 1, np.nan)
-    for code, text in enumerate(texts):
-        plain = str(text).strip().casefold().replace("\N{MINUS SIGN}", "-").replace(",", ".")
-        try:
-            values[code] = np.nan if plain in _BLANKS else float((words or {}).get(plain, plain))
-        except ValueError:
-            kind = "left, right or a number" if words else "a number"
-            row = column.index[codes == code][0]
-            raise InputError(
-                f"{source}, row {row}: {column.name} is {text!r}, not {kind}."
-            ) from None
-    return values[codes]
+def _numbers(table: pd.DataFrame, name: Any, source: str) -> np.ndarray:
+    """A column's numbers, with NaN for a blank. Other columns may show the decimal mark."""
+    if table[name].dtype.kind in "biuf":
+        return table[name].to_numpy(float, na_value=np.nan)
+    others = (Column.of(source, "", own) for _, own in table.items() if own.dtype.kind == "O")
+    remedy = "Save the numbers with a decimal point, and no separator for thousands."
+    column = Column.of(source, str(name), table[name])
+    return column.numbers(decimal=None, point=True, remedy=remedy, beside=others)
 
 
-def _whole_numbers(column: pd.Series, source: str) -> np.ndarray:
-    values = _numbers(column, source)
+def _choices(cells: pd.Series, source: str) -> np.ndarray:
+    column = Column.of(source, str(cells.name), cells).recode(_SIDES)
+    lenient = replace(column, checked=np.zeros(len(cells), bool))
+    values = lenient.numbers(decimal=None, point=True, remedy="")
+    column.refuse(np.isnan(values) & ~column.missing(), "is not left, right or a number.")
+    return values
+
+
+def _whole_numbers(table: pd.DataFrame, name: Any, source: str) -> np.ndarray:
+    values = _numbers(table, name, source)
     if (wrong := ~(abs(values) < 1e15) | (values != values.round())).any():
-        row = column.index[wrong][0]
-        raise InputError(f"{source}, row {row}: the {column.name} is not a whole number.")
+        Column.of(source, str(name), table[name]).refuse(wrong, "is not a whole number.")
     return values.astype(np.int64)
 
 
-def _labels(column: pd.Series, source: str) -> np.ndarray:
-    codes, texts = column.factorize()
-    # A workbook holds every number as a float.
-    plain = (f"{text:.15g}" if isinstance(text, float) else str(text).strip() for text in texts)
-    labels = np.array([*plain, ""], object)[codes]
-    if (blank := labels == "").any():
-        raise InputError(f"{source}, row {column.index[blank][0]} has no {column.name}.")
+def _labels(cells: pd.Series, source: str) -> np.ndarray:
+    column = Column.of(source, str(cells.name), cells)
+    labels = column.map(typed.label)
+    column.refuse(labels == "", "is no label. Every trial needs one here.")
     return labels
 
 

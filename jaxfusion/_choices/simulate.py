@@ -7,13 +7,14 @@ from jaxtyping import Int8
 from numpy.typing import ArrayLike
 
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_seed
 from _multisensory.job import job_seed
 
-from .._checks import MAX_SEED, whole
+from .._tasks.names import as_task
 from .._tasks.task import Task
 from .data import Shown, shown
 from .likelihood import predict
-from .observers import Source, as_task, candidate, check_fits, evidence_by_age, label_of
+from .observers import Source, candidate, check_fits, evidence_by_age, label_of
 from .parameters import Parameters, parameter_table
 
 
@@ -31,7 +32,7 @@ def simulate_choices(
     missing: ArrayLike | None = None,
 ) -> Int8[np.ndarray, " trial"]:
     """Choices, -1 or +1, from the model of `fit_choices`. The signals are as in `Choices`."""
-    trials, seed = shown(signals, lengths, missing), whole("seed", seed, low=0, high=MAX_SEED)
+    trials, seed = shown(signals, lengths, missing), checked_seed(seed)
     values = {"gain": gain, "bias": bias, "lapse": lapse, "leak": leak}
     values = Parameters.of(parameter_table(trials.signals.shape[1]), {}, values).fixed
     with use_compilation_cache():

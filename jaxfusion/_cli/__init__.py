@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from _multisensory.command import Commands
+from _multisensory.options import PATH
 
 from . import experiments, sweeps
-from .shared import FOLDER
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -20,7 +20,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("folder", type=FOLDER, metavar="DIR")
+@click.argument("folder", type=PATH, metavar="DIR")
 def report(folder: Path) -> None:
     """Write the tables, figures and report again, from saved results."""
     from .._report.experiments import rewrite_experiment

@@ -9,16 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import assignments, comma_list, print_table, runner_options
+from _multisensory.command import exit_unless_ok, print_table
 from _multisensory.errors import InputError
+from _multisensory.options import (
+    assignments,
+    comma_list,
+    level_option,
+    out_folder,
+    parameter_options,
+    runner_options,
+    seed_option,
+)
 
 from .shared import (
     PER_CHANNEL,
     TASK_NAMES,
     burst_option,
-    exit_unless_ok,
     make_task,
-    out_folder,
     take_settings,
     task_options,
     warm_up,
@@ -118,7 +125,7 @@ def _every_task(names: tuple[str, ...], settings: dict[str, Any]) -> dict[str, T
 @burst_option
 @task_options
 @click.option("--trials", default=1000, show_default=True, help="The number of trials.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@seed_option
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 def sample(
     out: Path, task: str | None, trials: int, seed: int, overwrite: bool, **options: Any
@@ -167,22 +174,15 @@ def _columns(
 )  # fmt: skip
 @burst_option
 @task_options
-@click.option("--level", default=0.9, show_default=True, help="The probability inside intervals.")
-@click.option(
-    "--prior", "priors", metavar="NAME=A,B,C,D", multiple=True, callback=assignments,
-    help="A prior's lower, plausible lower, plausible upper and upper bound. Repeatable.",
-)  # fmt: skip
-@click.option(
-    "--fix", "fixed", metavar="NAME=VALUE", multiple=True, callback=assignments,
-    help="Fix a parameter. Repeatable.",
-)  # fmt: skip
+@level_option
+@parameter_options
 @runner_options
 def fit(
     file: Path, out: Path, observers: tuple[str, ...] | None, seed: int, **options: Any
 ) -> None:
     """Rank observers by the evidence of the choices in FILE, and find the choices' free weights."""
-    warm_up("comparison", options)
-    from .._analyses.comparison import Fitting, open_folder
+    warm_up("fitting", options)
+    from .._analyses.fitting import Fitting, open_folder
     from .._choices.fit import Settings
     from .._choices.read import read_choices
     from .._report.experiments import write_experiment
@@ -229,7 +229,4 @@ def conclude(found: ChoiceComparison | ExperimentPlan, out: Path) -> None:
         click.echo()
         print_table(account.table)
     click.echo("\n" + "\n".join([*account.finding, f"Results: {out / 'report.html'}"]))
-    if count := len(found.problems):
-        exit_unless_ok(
-            f"Jobs that are not ok: {count}. The first: {found.problems['message'].iloc[0]}"
-        )
+    exit_unless_ok(len(found.problems), *found.problems["message"][:1])

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import comma_list
+from _multisensory.options import comma_list
 
 if TYPE_CHECKING:
     from .._tasks.task import Task
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
-OUT_HELP = "The folder for the results. The same command again resumes."
 TASK_NAMES = "a burst length, uniform, levy, classical, detection or comodulation"
 PER_CHANNEL = "A chance may be given for each channel, as in --p-correct 0.9,0.5."
-
-out_folder = click.option("--out", type=FOLDER, required=True, metavar="DIR", help=OUT_HELP)
 
 _SETTINGS: dict[str, tuple[click.ParamType, str]] = {
     "steps": (click.INT, "Steps in a trial.  [default: the task's; 500 for bursts]"),
@@ -77,10 +72,3 @@ def warm_up(module: str, options: Mapping[str, Any]) -> None:
     from _multisensory.local import start_workers
 
     start_workers(f"jaxfusion._analyses.{module}", options.get("workers"), options.get("scheduler"))
-
-
-def exit_unless_ok(problem: str) -> None:
-    """End with status 3, if there is a problem."""
-    if problem:
-        click.echo(problem, err=True)
-        click.get_current_context().exit(3)

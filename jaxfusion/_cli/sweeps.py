@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import comma_list, print_table, runner_options
+from _multisensory.command import exit_unless_ok, print_table
+from _multisensory.options import comma_list, folder_option, out_folder, runner_options
 
 from .shared import (
-    FOLDER,
-    OUT_HELP,
     PER_CHANNEL,
     TASK_NAMES,
-    exit_unless_ok,
     make_task,
-    out_folder,
     take_settings,
     task_options,
     warm_up,
@@ -98,13 +95,14 @@ def reproduce(out: Path, quick: bool, repeats: int, seed: int, **runner: Any) ->
 
 
 @click.command()
-@click.option("--out", type=FOLDER, default="demo-results/fusion", show_default=True, help=OUT_HELP)
-def demo(out: Path) -> None:
+@folder_option(default="demo-results/fusion")
+@runner_options
+def demo(out: Path, seed: int, **runner: Any) -> None:
     """Compare four observers on three burst lengths, in a small sweep."""
-    warm_up("work", {})
+    warm_up("work", runner)
     from .._analyses.paper import demo_study
 
-    _run(demo_study(), out, "demo")
+    _run(demo_study(seed), out, "demo", **runner)
 
 
 def _run(study: Study, out: Path, command: str, **runner: Any) -> None:
@@ -131,8 +129,5 @@ def conclude(page: Path, accuracy: DataFrame) -> None:
     for note in training_notes(table):
         click.echo(note)
     click.echo(f"\nTable:  {page.with_name('accuracy.csv')}\nReport: {page}")
-    if len(errors := accuracy.loc[accuracy["status"] != "ok", "error"]):
-        exit_unless_ok(
-            f"{len(errors)} of {len(accuracy)} rows failed or are unfinished. "
-            f"accuracy.csv says why. The first: {errors.iloc[0]}"
-        )
+    errors = accuracy.loc[accuracy["status"] != "ok", "error"]
+    exit_unless_ok(len(errors), *errors.iloc[:1])

@@ -7,7 +7,7 @@ from _multisensory.errors import InputError
 from _multisensory.folder import read_folder
 from _multisensory.page import Section, write_report
 
-from .._analyses import comparison, planning
+from .._analyses import fitting, planning
 from .._analyses.comparison import ChoiceComparison
 from .._analyses.planning import ExperimentPlan
 from .._observers.saving import Record
@@ -17,7 +17,7 @@ from .plans import plan_account
 Experiment = ChoiceComparison | ExperimentPlan
 
 _COMMANDS: dict[str, Any] = {
-    "jaxfusion fit": (comparison.open_folder, comparison.load_result, ChoiceComparison),
+    "jaxfusion fit": (fitting.open_folder, fitting.load_result, ChoiceComparison),
     "jaxfusion plan": (planning.open_folder, Record.load, ExperimentPlan),
 }
 

@@ -9,9 +9,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import literal, panels
+from _multisensory.ticks import slant
 
 from .._analyses.tables import matched, mean_over_repeats, shown_names
-from .style import TaskAxis, grid, legend_beside, note_training, observer_styles, slant
+from .style import TaskAxis, grid, legend_beside, note_training, observer_styles
 
 _LABELLED_CELLS = 12
 

@@ -6,10 +6,11 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import COLOURS, panels
+from _multisensory.ticks import slant
 
 from .._analyses.tables import mean_over_repeats, shown_names
 from .figures import plot_accuracy
-from .style import TaskAxis, grid, legend_beside, note_training, observer_styles, slant
+from .style import TaskAxis, grid, legend_beside, note_training, observer_styles
 
 _NAMED_PATTERNS = 9
 

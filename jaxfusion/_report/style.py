@@ -1,6 +1,5 @@
 """What the figures share: an observer's colour, the axis of tasks, and the ceiling."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle
@@ -10,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
-from _multisensory.plotting import COLOURS, literal, panels
+from _multisensory.plotting import COLOURS, literal, wrapped
+from _multisensory.ticks import slant
 
 from .._analyses.tables import TAUGHT_SUFFIX, training_notes
 
@@ -46,10 +45,8 @@ def observer_styles(observers: Sequence[str]) -> dict[str, dict[str, Any]]:
 def grid(count: int, *, size: tuple[float, float], **options: Any) -> tuple[Figure, list[Axes]]:
     """`count` panels, in rows of three at most."""
     columns = 2 if count == 4 else min(max(count, 1), 3)
-    figure, axes = panels(max(math.ceil(count / columns), 1), columns, size=size, **options)
-    for spare in axes.flat[max(count, 1) :]:
-        spare.remove()
-    return figure, list(axes.flat[:count])
+    figure, axes = wrapped(max(count, 1), columns, size=size, **options)
+    return figure, axes[:count]
 
 
 def legend_beside(figure: Figure, panel: Axes, *, title: str | None = None) -> None:
@@ -66,12 +63,6 @@ def note_training(figure: Figure, table: pd.DataFrame) -> None:
     if lines:
         figure.set_figheight(figure.get_figheight() + 0.13 * len(lines))
         figure.supxlabel(literal("\n".join(lines)), x=0.01, ha="left", fontsize=7, color="#444444")
-
-
-def slant(labels: Sequence[Text]) -> None:
-    """Turn tick labels that would run into their neighbours."""
-    for text in labels:
-        text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
 
 
 class TaskAxis:

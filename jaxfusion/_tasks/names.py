@@ -32,3 +32,8 @@ def task(name: str | int, **settings: Any) -> Task:
         if setting not in signature(make).parameters:
             raise InputError(f"The {name} task has no {setting}. Leave that setting out.")
     return make(**settings)
+
+
+def as_task(given: Task | str | int | None) -> Task | None:
+    """A task, from itself or its name."""
+    return given if given is None or isinstance(given, Task) else task(given)

@@ -11,10 +11,11 @@ import equinox as eqx
 import jax
 
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_seed
 from _multisensory.errors import InputError
 from _multisensory.job import job_seed
 
-from .._checks import MAX_SEED, MAX_TRIALS, whole
+from .._checks import MAX_TRIALS, whole
 from .._observers.base import Channels, Observer, View, make_view
 from .._observers.counts import CountObserver, Patterns
 from .._observers.custom import ModuleObserver
@@ -220,5 +221,5 @@ def train(
     """
     with use_compilation_cache():
         checked = plan(observer, task, channels=channels, trials=trials, recipe=recipe)
-        seed = whole("seed", seed, low=0, high=MAX_SEED)
+        seed = checked_seed(seed)
         return checked.seeded(seed).run(seed, None if checkpoint is None else Path(checkpoint))

@@ -9,12 +9,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from _inference.calls import Steps
+from _multisensory.checks import checked_numbers
 from _multisensory.digest import digest
 from _multisensory.errors import InputError
 from _multisensory.job import Job
 from jaxrecal._analyses.fits import Fits, Work
 from jaxrecal._data.lags import lagged
-from jaxrecal._data.records import Data, checked_numbers
+from jaxrecal._data.records import Data
 from jaxrecal._data.runs import stretches
 from jaxrecal._fitting.history import fit_kernel
 from jaxrecal._fitting.result import Fit

@@ -17,11 +17,12 @@ import pandas as pd
 from _inference.population import Population
 from _inference.power import Arm, Pool, likelihoods, rejection_rates
 from _inference.scales import Scale
+from _multisensory.checks import checked_numbers
 from _multisensory.errors import InputError
 from _multisensory.job import Job, job_seed
 from jaxrecal._analyses.population import crowd_of, scales_of
 from jaxrecal._analyses.simulate import draw_rows, simulate_data
-from jaxrecal._data.records import Design, checked_numbers
+from jaxrecal._data.records import Design
 from jaxrecal._likelihood.engines import MOMENTS
 from jaxrecal._likelihood.evaluate import design_layout
 from jaxrecal._likelihood.layout import layout

@@ -13,19 +13,20 @@ from scipy.special import ndtr, ndtri
 
 from _inference import prior
 from _inference.calls import Ask, Steps, answer, run
+from _multisensory.checks import checked_numbers, checked_seed
 from _multisensory.errors import InputError
 from _multisensory.job import job_seed
-from jaxrecal._data.records import Block, Data, Design, checked_numbers
+from jaxrecal._data.records import Block, Data, Design
 from jaxrecal._data.sequence import dealt
 from jaxrecal._data.table import to_table
 from jaxrecal._likelihood import catalogue
-from jaxrecal._likelihood.evaluate import checked_seed, design_layout
+from jaxrecal._likelihood.evaluate import design_layout
 from jaxrecal._likelihood.forward import FlatCells, Forward, draw_counts
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.monte_carlo import one_run_each
 from jaxrecal._likelihood.parameters import name_of
-from jaxrecal._likelihood.pure import drawn_answers
+from jaxrecal._likelihood.simulator import drawn_answers
 from jaxrecal._observer.variation import VARIATION, State
 
 MAX_PARTICIPANTS = 100_000

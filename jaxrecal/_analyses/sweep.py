@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from _inference.calls import run
+from _multisensory.checks import checked_numbers
 from _multisensory.errors import InputError
 from jaxrecal._analyses.configure import targets
-from jaxrecal._data.records import Design, checked_numbers
+from jaxrecal._data.records import Design
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.evaluate import design_layout, shift_distribution
 from jaxrecal._likelihood.forward import Forward

@@ -63,8 +63,9 @@ def _save_plot(table: DataFrame, plot: Path) -> None:
 
 def _print_design(table: DataFrame, ordered: list[str]) -> None:
     """One line per participant, and one per kind of block if they are few enough to read."""
+    from _multisensory.text import label
+
     from jaxrecal._data.records import DEFAULT_EXPOSURE_TRIALS
-    from jaxrecal._data.words import label
 
     def adapters(values: Iterable[float]) -> str:
         known = sorted({value for value in values if value == value})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from _multisensory.command import print_table
+from _multisensory.command import exit_unless_ok, print_table
 
 if TYPE_CHECKING:
     from jaxrecal._analyses.fits import Fits
@@ -48,5 +48,4 @@ def conclude(result: Fits, out: Path) -> None:
             lines = findings.comparison_finding(result)
     click.echo("\n" + "\n".join([*lines, SIGN_CONVENTION, f"Results: {out / 'report.html'}"]))
     pooled = result.populations.values() if isinstance(result, Comparison) else ()
-    if len(result.problems) or any(population.status != "ok" for population in pooled):
-        click.get_current_context().exit(3)
+    exit_unless_ok(len(result.problems) + sum(one.status != "ok" for one in pooled))

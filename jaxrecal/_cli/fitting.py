@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import jaxrecal as jr
-from _multisensory.command import runner_options
+from _multisensory.options import PATH, folder_option, out_folder, runner_options
 from jaxrecal._cli.conclusion import conclude
 from jaxrecal._cli.reading import print_study, reading_options
 from jaxrecal._cli.shared import (
-    PATH,
     fitting_options,
     models_option,
-    out_folder,
     resolve_models,
     trial_by_trial_option,
     warm_up,
@@ -106,7 +104,7 @@ def report(folder: Path) -> None:
 
 
 @click.command()
-@click.option("--out", type=PATH, default="demo-results/recal", show_default=True, metavar="DIR")
+@folder_option(default="demo-results/recal")
 @runner_options
 def demo(out: Path, seed: int, **options: Any) -> None:
     """Simulate three causal-specific participants, and compare the models on them."""

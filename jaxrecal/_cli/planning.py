@@ -8,14 +8,12 @@ from typing import Any
 import click
 
 import jaxrecal as jr
-from _multisensory.command import assignments, comma_list, numbers
 from _multisensory.errors import InputError
+from _multisensory.options import PATH, assignments, comma_list, numbers, out_folder, seed_option
 from jaxrecal._cli.conclusion import conclude
 from jaxrecal._cli.shared import (
-    PATH,
     fitting_options,
     models_option,
-    out_folder,
     prior_options,
     resolve_model,
     resolve_models,
@@ -63,7 +61,7 @@ def planned_design(design: Path | None, options: Path | None, top_ups: int) -> j
 @parameters_from_option
 @options_file
 @prior_options
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@seed_option
 def simulate(
     out: Path,
     model: str,

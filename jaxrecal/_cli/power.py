@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import jaxrecal as jr
-from _multisensory.command import assignments, numbers, print_table, runner_options
+from _multisensory.command import print_table
+from _multisensory.options import assignments, level_option, numbers, out_folder, runner_options
 from jaxrecal._cli.planning import (
     design_option,
     options_file,
@@ -16,14 +17,7 @@ from jaxrecal._cli.planning import (
     planned_design,
     top_ups_option,
 )
-from jaxrecal._cli.shared import (
-    level_option,
-    out_folder,
-    prior_options,
-    resolve_model,
-    trial_by_trial_option,
-    warm_up,
-)
+from jaxrecal._cli.shared import prior_options, resolve_model, trial_by_trial_option, warm_up
 
 
 @click.command()

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import print_table, runner_options
+from _multisensory.command import exit_unless_ok, print_table
+from _multisensory.options import out_folder, runner_options
 from jaxrecal._cli.reading import print_study, reading_options
-from jaxrecal._cli.shared import out_folder, warm_up
+from jaxrecal._cli.shared import warm_up
 
 if TYPE_CHECKING:
     from jaxrecal._data.records import Study
@@ -38,5 +39,4 @@ def reproduce(read: Callable[[], Study], out: Path, options: Path | None, **how:
     click.echo()
     print_table(found.published, title="Our results beside the paper's")
     click.echo("\n" + "\n".join([*paper_finding(found), f"Results: {out / 'report.html'}"]))
-    if len(found.problems):
-        click.get_current_context().exit(3)
+    exit_unless_ok(len(found.problems))

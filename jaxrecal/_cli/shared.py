@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import runpy
-from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from _multisensory.command import assignments, comma_list, runner_options
 from _multisensory.errors import InputError
+from _multisensory.options import (
+    comma_list,
+    level_option,
+    parameter_options,
+    runner_options,
+    several,
+)
 
 if TYPE_CHECKING:
     from jaxrecal._likelihood.model import Model
 
-PATH = click.Path(path_type=Path)
-out_folder = click.option(
-    "--out", type=PATH, required=True, metavar="DIR", help="Where the results go."
-)
 models_option = click.option(
     "--models",
     "--model",
@@ -29,9 +28,6 @@ models_option = click.option(
     "as file.py:variable.",
 )
 
-level_option = click.option(
-    "--level", default=0.9, show_default=True, help="The probability inside intervals."
-)
 trial_by_trial_option = click.option(
     "--trial-by-trial",
     is_flag=True,
@@ -40,33 +36,14 @@ trial_by_trial_option = click.option(
 )
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda command: functools.reduce(lambda f, option: option(f), reversed(options), command)
-
-
-prior_options = _together(
+prior_options = several(
     click.option(
         "--paper", is_flag=True, help="The published set-up: fixed people and the authors' priors."
     ),
     click.option("--wide", is_flag=True, help="With --paper, keep the default's wide priors."),
-    click.option(
-        "--prior",
-        "priors",
-        metavar="NAME=A,B,C,D",
-        multiple=True,
-        callback=assignments,
-        help="A prior's lower, plausible lower, plausible upper and upper bound. Repeatable.",
-    ),
-    click.option(
-        "--fix",
-        "fixed",
-        metavar="NAME=VALUE",
-        multiple=True,
-        callback=assignments,
-        help="Fix a parameter. Repeatable.",
-    ),
+    parameter_options,
 )
-fitting_options = _together(
+fitting_options = several(
     click.option(
         "--method",
         type=click.Choice(["sampling", "vbmc", "optax", "bads"]),

@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Int
 from natsort import natsort_keygen, ns
 
+from _multisensory import typed
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.options import ReadOptions, spell
@@ -227,6 +228,6 @@ def _refuse_unknown_sessions(runs: list[Run], options: ReadOptions) -> None:
         if unknown and (not selection or sessions - given.keys()):
             raise InputError(
                 f"--{option.replace('_', '-')} (Python: {option}=) names the session "
-                f"{words.listing(sorted(unknown))}, but the sessions are "
-                f"{words.listing(sorted(sessions, key=_natural)) or 'only a baseline'}."
+                f"{typed.listing(sorted(unknown))}, but the sessions are "
+                f"{typed.listing(sorted(sessions, key=_natural)) or 'only a baseline'}."
             )

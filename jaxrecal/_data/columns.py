@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Shaped
 
+from _multisensory import typed
+from _multisensory.cells import Column
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.cells import Column
 from jaxrecal._data.header import assign_roles, named_column
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.sources import Sheet
@@ -32,7 +33,7 @@ def find_columns(sheet: Sheet, options: ReadOptions, notes: list[str]) -> dict[s
     fixed |= _name_fields(sheet, options.name_pattern)
     roles = assign_roles(sheet.name, sheet.header, list(fixed), options)
     if unused := [name for i, name in enumerate(sheet.header) if name and i not in roles.values()]:
-        notes.append(f"Columns not used: {words.listing(unused)}.")
+        notes.append(f"Columns not used: {typed.listing(unused)}.")
     columns = {role: _column(sheet, i) for role, i in roles.items()}
     for role in sorted(columns.keys() - {"soa", "adapter_soa", "count", "trial"}):
         limit = MAX_PARTICIPANTS if role == "participant" else MAX_LABELS
@@ -101,12 +102,12 @@ def filtered_out(
             else:
                 raise InputError(
                     f"{sheet.name} has no column {name!r}, which --{option} (Python: {option}=) "
-                    f"names. Its columns are {words.listing(filter(None, sheet.header), 30)}."
+                    f"names. Its columns are {typed.listing(filter(None, sheet.header), 30)}."
                 )
             meant = column.decode({value: f"={value}" for value in values}, {})
             met.update((name, value) for value in values if (meant == f"={value}").any())
             out = np.isin(meant, [f"={value}" for value in values]) == (option == "drop")
-            text = column.take(out).map(lambda value: words.label(value) or "empty")
+            text = column.take(out).map(lambda value: typed.label(value) or "empty")
             reason[out] = text + f" ({column.name} not analysed)"
     return reason
 

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted, ns
 
+from _multisensory import typed
+from _multisensory.cells import Column
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.cells import Column
 from jaxrecal._data.header import named_column
-from jaxrecal._data.options import ReadOptions
+from jaxrecal._data.options import NAME_THE_MARK, ReadOptions
 from jaxrecal._data.records import Data
 from jaxrecal._data.sources import Sheet, load_sheets
 from jaxrecal._data.spare import Spare, SpareSheet
@@ -24,7 +25,7 @@ _LABELS = ("group", "phase", "session", "condition", "adapter_soa")
 
 def _person(label: object) -> str:
     """BIDS writes `sub-01` for the participant whom a table of trials may call 1."""
-    return words.key(re.sub(r"^sub-", "", words.label(label), flags=re.IGNORECASE))
+    return typed.key(re.sub(r"^sub-", "", typed.label(label), flags=re.IGNORECASE))
 
 
 def _participant_column(sheet: Sheet, people: Sequence[Data]) -> int:
@@ -39,7 +40,7 @@ def _participant_column(sheet: Sheet, people: Sequence[Data]) -> int:
     if len(found) != 1:
         raise InputError(
             f"{sheet.name} has no column that plainly holds the participants. Name it participant. "
-            f"Its columns are {words.listing(filter(None, sheet.header), 30)}."
+            f"Its columns are {typed.listing(filter(None, sheet.header), 30)}."
         )
     return found[0]
 
@@ -60,18 +61,18 @@ def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> 
         raise InputError("The covariates are one table, with a row for each participant.")
     (sheet,) = sheets
     at = _participant_column(sheet, people)
-    typed = sheet.cells.iloc[:, at].map(words.label).to_numpy(object)
-    loose = np.array([_person(label) for label in typed], object)
+    written = sheet.cells.iloc[:, at].map(typed.label).to_numpy(object)
+    loose = np.array([_person(label) for label in written], object)
     alike = pd.Series([_person(data.participant) for data in people]).duplicated(keep=False)
     rows = {}
     for data, ambiguous in zip(people, alike, strict=True):
-        own = typed == data.participant
+        own = written == data.participant
         own = own if own.any() or ambiguous else loose == _person(data.participant)
         if not own.any():
             raise InputError(
                 f"{sheet.name} has no row for participant {data.participant!r}. Its column "
-                f"{sheet.header[at]!r} holds {words.listing(filter(None, typed))}. Add the row, or "
-                "leave them out with --exclude."
+                f"{sheet.header[at]!r} holds {typed.listing(filter(None, written))}. Add the row, "
+                "or leave them out with --exclude."
             )
         rows[data.participant] = np.flatnonzero(own)
     pairs = [(row, i) for i, (who, _) in enumerate(blocks, len(known)) for row in rows[who]]
@@ -83,20 +84,20 @@ def with_table(spare: Spare, people: Sequence[Data], covariates: Covariates) -> 
 
 def _key(name: str) -> str:
     """A name is matched loosely, unless it has brackets: those are no part of a formula."""
-    return name if re.search(r"[()\[\]]", name) else words.key(name)
+    return name if re.search(r"[()\[\]]", name) else typed.key(name)
 
 
 def _columns(spare: Spare, name: str) -> Iterator[tuple[SpareSheet, Column]]:
     """Each sheet's column of this name, without its missing cells. `none` may be a level."""
     for sheet in spare.sheets:
         found = [i for i, own in enumerate(sheet.header) if own == name] or [
-            i for i, own in enumerate(sheet.header) if own and words.key(own) == _key(name)
+            i for i, own in enumerate(sheet.header) if own and typed.key(own) == _key(name)
         ]
         if len(found) > 1:
             raise InputError(f"{sheet.name} has {len(found)} columns named {name!r}.")
         for i in found:
             column = Column.of(sheet.name, sheet.header[i], sheet.cells.iloc[:, i])
-            given = ~column.map(lambda x: words.label(x).lower() in words.MISSING - {"none"}, bool)
+            given = ~column.map(lambda x: typed.label(x).lower() in typed.MISSING - {"none"}, bool)
             yield sheet._replace(block=sheet.block[given]), column.take(given)
 
 
@@ -104,18 +105,18 @@ def _values(spare: Spare, name: str, people: set[str]) -> pd.DataFrame | None:
     """The distinct `participant, label, value` of a column: numbers, if most of them are."""
     if not (columns := list(_columns(spare, name))):
         return None
-    texts = [words.label(value).lower() for _, column in columns for value in column.values]
+    texts = [typed.label(value).lower() for _, column in columns for value in column.values]
     texts = [text for text in texts if text != "none"] or texts
     digits = sum(bool(re.fullmatch(r"\W?\d*[.,]?\d+(e[+-]?\d+)?", text)) for text in texts)
-    numeric = digits >= len(texts) / 2 and words.key(name) != "group"
+    numeric = digits >= len(texts) / 2 and typed.key(name) != "group"
     parts = []
     for sheet, column in columns:
         wanted = np.array([who in people for who, _ in spare.blocks])[sheet.block]
         column = column.take(wanted)
         value = (
-            column.numbers(decimal=spare.decimal, point=sheet.decimal_point)
+            column.numbers(decimal=spare.decimal, point=sheet.decimal_point, remedy=NAME_THE_MARK)
             if numeric
-            else column.map(words.label)
+            else column.map(typed.label)
         )
         parts.append(pd.DataFrame({"block": sheet.block[wanted], "value": value}).drop_duplicates())
     found = pd.concat(parts)
@@ -135,7 +136,7 @@ def _refuse_several(values: pd.DataFrame, name: str, by: list[str], remedy: str)
         own = distinct[several & (distinct["participant"] == who)]["value"]
         raise InputError(
             f"The predictor {name!r} has several values for participant {who!r}: "
-            f"{words.listing(own, 4)}. {remedy}"
+            f"{typed.listing(own, 4)}. {remedy}"
         )
 
 
@@ -172,7 +173,7 @@ def predictor_table(
     """
     blocks = block_labels(people)
     index = pd.MultiIndex.from_frame(blocks[["participant", "label"]])
-    table, roles = {}, {words.key(role): role for role in _LABELS}
+    table, roles = {}, {typed.key(role): role for role in _LABELS}
     for name in names:
         if role := roles.get(_key(name)):
             values = blocks[["participant", "label"]].assign(value=_labels(blocks, role))
@@ -182,7 +183,7 @@ def predictor_table(
             known = dict.fromkeys(own for sheet in spare.sheets for own in sheet.header if own)
             raise InputError(
                 f"There is no column {name!r} to predict from. A formula has only names, joined by "
-                f"+ : or *, and these are known: {words.listing([*_LABELS, *known], 30)}. Others "
+                f"+ : or *, and these are known: {typed.listing([*_LABELS, *known], 30)}. Others "
                 "can come from --covariates (Python: covariates=)."
             )
         values = values.dropna()
@@ -197,7 +198,7 @@ def predictor_table(
         if column.isna().any():
             absent = dict.fromkeys(column.index[column.isna()].get_level_values(0))
             raise InputError(
-                f"The predictor {name!r} is missing for participant {words.listing(absent)}. Fill "
+                f"The predictor {name!r} is missing for participant {typed.listing(absent)}. Fill "
                 "it in, or leave them out with --exclude (Python: exclude=)."
             )
         if column.dtype.kind != "f":

@@ -9,6 +9,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from _multisensory import typed
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.copies import check_copies
@@ -246,7 +247,7 @@ def _check_sign(
     if (scores("block") > _threshold(len(blocks))).any() or (scores("person") > 4).any():
         people = list(dict.fromkeys(blocks[i].participant for i in flagged["block"]))
         raise InputError(
-            f"{where}: the responses of participant {words.listing(people)} run against the sign "
+            f"{where}: the responses of participant {typed.listing(people)} run against the sign "
             f"of the SOA (most of all in the test at {run.place}), while others follow it. Mend "
             "the sign convention or the swapped keys there, or use "
             f"{spell('exclude', people[:12])}. {unless('sign')}"

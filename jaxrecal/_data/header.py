@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from _multisensory import typed
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.options import ReadOptions, spell
@@ -29,7 +30,7 @@ _NAMES = {
 
 def header_unit(name: str) -> str | None:
     """The unit in which a column's name ends, as in `SOA (s)`, `soa_ms` and `soaMs`, or frames."""
-    key = words.key(name)
+    key = typed.key(name)
     for suffix, unit in words.UNITS.items():
         if key.endswith(suffix):
             before = name.casefold().rstrip(" )]").removesuffix(suffix)
@@ -56,15 +57,15 @@ def named_column(header: Sequence[str], wanted: str) -> list[int]:
     """The columns that a user's name means: as typed, or loosely, or as a position such as `#2`."""
     return (
         [i for i, name in enumerate(header) if name == wanted]
-        or [i for i, name in enumerate(header) if words.key(name) == words.key(wanted)]
+        or [i for i, name in enumerate(header) if typed.key(name) == typed.key(wanted)]
         or [i for i in range(len(header)) if i == _position(wanted)]
     )
 
 
 def _candidates(header: Sequence[object], options: ReadOptions) -> dict[str, list[int]]:
     """For each role that occurs, the columns with the best claim to it."""
-    names = [words.label(name) for name in header]
-    keys = [words.key(name) for name in names]
+    names = [typed.label(name) for name in header]
+    keys = [typed.key(name) for name in names]
     found = {role: named_column(names, name) for role, name in options.columns.items() if name}
     taken = {i for columns in found.values() for i in columns}
     unwanted = {*options.columns, *(("response", "count") if options.tallies else ())}
@@ -90,7 +91,7 @@ def find_header(
     Where the SOA is given by position, the table starts at the first number in that column. The
     row above is its header if it has a name there; otherwise the columns are named `#1`, `#2`, ...
     """
-    texts = [[words.label(cell) for cell in row] for row in rows[:HEADER_ROWS]]
+    texts = [[typed.label(cell) for cell in row] for row in rows[:HEADER_ROWS]]
     start = next((i for i, row in enumerate(texts) if any(row)), 0)
     best = (0, start, texts[start] if texts else [])
     soa = _position(options.columns.get("soa", ""))
@@ -120,7 +121,7 @@ def assign_roles(
 ) -> dict[str, int]:
     """Each role's column. `supplied` are the roles that need none."""
     found = _candidates(header, options)
-    present = f"Its columns are {words.listing(filter(None, header), 30)}."
+    present = f"Its columns are {typed.listing(filter(None, header), 30)}."
     for role, name in options.columns.items():
         if name and role not in found:
             raise InputError(
@@ -137,7 +138,7 @@ def assign_roles(
         if len(columns) > 1:
             raise InputError(
                 f"{source} has {len(columns)} columns for {role}: "
-                f"{words.listing(header[i] for i in columns)}. Rename all but one, or choose with "
+                f"{typed.listing(header[i] for i in columns)}. Rename all but one, or choose with "
                 f"{spell('columns', {role: 'NAME'})}."
             )
     return {role: columns[0] for role, columns in found.items()}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from _multisensory import typed
 from _multisensory.errors import InputError
-from jaxrecal._data import words
 from jaxrecal._data.header import by_position, positions
 from jaxrecal._data.options import ReadOptions, spell
 
@@ -48,7 +48,7 @@ def _matrix(path: Path, content: dict[str, Any], options: ReadOptions) -> pd.Dat
         )
     if len(chosen) != 1:
         raise InputError(
-            f"{path} holds the matrices {words.listing(found)}. Name the one with a row for each "
+            f"{path} holds the matrices {typed.listing(found)}. Name the one with a row for each "
             f"trial with {spell('sheets', ['NAME'])}."
         )
     rows, columns = found[chosen[0]].shape

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from _multisensory import typed
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS, MAX_TOP_UPS, TASKS
@@ -26,11 +27,11 @@ def spell(name: str, value: str | float | list[str] | dict[str, Any]) -> str:
         for key, item in value.items():
             inner = item.items() if isinstance(item, dict) else ()
             pairs += [f"{key}:{code}={meaning}" for code, meaning in inner] or [f"{key}={item}"]
-        typed = ",".join(f'"{pair}"' if "," in pair else pair for pair in pairs)
+        given = ",".join(f'"{pair}"' if "," in pair else pair for pair in pairs)
     else:
-        typed = ",".join(value) if isinstance(value, list) else str(value)
-    typed = shlex.quote(" ".join(typed.split()))
-    return f"--{name.replace('_', '-')} {typed} (Python: {name}={value!r})"
+        given = ",".join(value) if isinstance(value, list) else str(value)
+    given = shlex.quote(" ".join(given.split()))
+    return f"--{name.replace('_', '-')} {given} (Python: {name}={value!r})"
 
 
 def unless(check: str) -> str:
@@ -126,7 +127,7 @@ def resolve_options(path: str | PathLike[str] | None, given: Mapping[str, Any]) 
 
 def _one_of(allowed: Iterable[str], value: object) -> str:
     for choice in allowed:
-        if words.key(value) == words.key(choice):
+        if typed.key(value) == typed.key(choice):
             return choice
     raise ValueError(f"{value!r} is not one of {', '.join(map(repr, allowed))}")
 
@@ -138,14 +139,14 @@ def _pairs(value: object) -> Mapping[Any, Any]:
 
 
 def _codes(meanings: tuple[str, ...], value: object) -> dict[str, str]:
-    return {words.label(code): _one_of(meanings, item) for code, item in _pairs(value).items()}
+    return {typed.label(code): _one_of(meanings, item) for code, item in _pairs(value).items()}
 
 
 def _columns(value: object) -> dict[str, str]:
     columns = {}
     for role, name in _pairs(value).items():
         bare = str(role).removesuffix("_ms")
-        columns[_one_of(tuple(words.COLUMNS), bare)] = words.label(name)
+        columns[_one_of(tuple(words.COLUMNS), bare)] = typed.label(name)
     tallies = [answer for answer in words.ANSWERS if columns.get(answer)]
     if tallies and (len(tallies) < 2 or columns.get("response") or columns.get("count")):
         raise ValueError("name either the response, or a column of counts for every answer")
@@ -156,20 +157,20 @@ def _values(value: object) -> dict[str, dict[str, str]]:
     roles = [role for role in words.COLUMNS if role not in words.ANSWERS]
     return {
         _one_of(roles, str(role).removesuffix("_ms")): {
-            words.label(old): words.label(new) for old, new in _pairs(pairs).items()
+            typed.label(old): typed.label(new) for old, new in _pairs(pairs).items()
         }
         for role, pairs in _pairs(value).items()
     }
 
 
 def _filter(value: object) -> dict[str, tuple[str, ...]]:
-    return {words.label(name): _labels(items) for name, items in _pairs(value).items()}
+    return {typed.label(name): _labels(items) for name, items in _pairs(value).items()}
 
 
 def _labels(value: object) -> tuple[str, ...]:
     if isinstance(value, str) or not isinstance(value, Iterable):
-        return (words.label(value),)
-    return tuple(words.label(item) for item in value)
+        return (typed.label(value),)
+    return tuple(typed.label(item) for item in value)
 
 
 def _number(low: float, high: float, unit: str, value: Any) -> float:
@@ -185,7 +186,7 @@ def _number(low: float, high: float, unit: str, value: Any) -> float:
 
 def _per_session(convert: Callable[[Any], float], value: object) -> float | dict[str, float]:
     if isinstance(value, Mapping):
-        return {words.label(session): convert(item) for session, item in value.items()}
+        return {typed.label(session): convert(item) for session, item in value.items()}
     return convert(value)
 
 
@@ -222,3 +223,6 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "exclude": _labels,
     "skip_checks": lambda value: tuple(_one_of(CHECKS, name) for name in _labels(value)),
 }
+NAME_THE_MARK = (
+    f"Name the file's decimal mark with {spell('decimal', ',')} or {spell('decimal', '.')}."
+)

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from jaxtyping import Float
 
+from _multisensory.cells import Column
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.cells import Column
 from jaxrecal._data.header import header_unit
-from jaxrecal._data.options import ReadOptions, spell
+from jaxrecal._data.options import NAME_THE_MARK, ReadOptions, spell
 from jaxrecal._data.records import MAX_EXPOSURE_TRIALS, MAX_SOA_MS
 from jaxrecal._data.sources import Sheet
 
@@ -36,7 +36,11 @@ def read_numbers(
     numbers["count"] = np.ones(size)
     beside = [columns[role] for role in _UNIT_OPTIONS if role in columns]
     parse = partial(
-        Column.numbers, decimal=options.decimal, point=sheet.decimal_point, beside=beside
+        Column.numbers,
+        decimal=options.decimal,
+        point=sheet.decimal_point,
+        remedy=NAME_THE_MARK,
+        beside=beside,
     )
     column: Column | None
     for role, unit in _units(columns, options).items():

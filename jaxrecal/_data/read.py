@@ -11,6 +11,7 @@ import pandas as pd
 from natsort import natsorted
 from pandas.api.types import union_categoricals
 
+from _multisensory import typed
 from _multisensory.errors import InputError
 from jaxrecal._data import words
 from jaxrecal._data.blocks import find_blocks, make_data
@@ -167,7 +168,7 @@ def _check_selection(tables: Sequence[Rows], options: ReadOptions, notes: list[s
     met = set().union(*(table.met for table in tables))
     for option in ("keep", "drop"):
         for name, values in getattr(options, option).items():
-            if absent := words.listing(value for value in values if (name, value) not in met):
+            if absent := typed.listing(value for value in values if (name, value) not in met):
                 problem = f"--{option} (Python: {option}=) names {absent}, but no {name!r} has it."
                 # A code for missing values need not occur, but a misspelt value to keep loses rows.
                 if option == "keep":
@@ -177,8 +178,8 @@ def _check_selection(tables: Sequence[Rows], options: ReadOptions, notes: list[s
     for option in ("participants", "exclude"):
         if unknown := [name for name in getattr(options, option) or () if name not in everyone]:
             raise InputError(
-                f"--{option} (Python: {option}=) names {words.listing(unknown)}, but the "
-                f"participants are {words.listing(natsorted(everyone), 30)}."
+                f"--{option} (Python: {option}=) names {typed.listing(unknown)}, but the "
+                f"participants are {typed.listing(natsorted(everyone), 30)}."
             )
     if everyone and not any(map(options.selects, everyone)):
         raise InputError(
@@ -251,10 +252,10 @@ def _closing_notes(
         notes.append(f"Checks skipped: {', '.join(options.skip_checks)}.")
     everyone = set().union(*(table.participants for table in tables))
     if lost := natsorted(filter(options.selects, everyone - set(labels))):
-        notes.append(f"No usable trials for participant {words.listing(lost)}.")
+        notes.append(f"No usable trials for participant {typed.listing(lost)}.")
     for role in LABELS:
-        typed = natsorted(trials[role].unique())
-        spellings = Counter(map(words.key, typed))
-        if alike := [label for label in typed if spellings[words.key(label)] > 1]:
-            notes.append(f"These {role}s look alike, but are kept apart: {words.listing(alike)}.")
+        given = natsorted(trials[role].unique())
+        spellings = Counter(map(typed.key, given))
+        if alike := [label for label in given if spellings[typed.key(label)] > 1]:
+            notes.append(f"These {role}s look alike, but are kept apart: {typed.listing(alike)}.")
     return notes

@@ -1,8 +1,6 @@
 """What a study is once it has been read: participants, their blocks, trials and counts."""
 
-import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from _multisensory.checks import checked_numbers
 from _multisensory.errors import InputError
 from jaxrecal._data.sequence import (
     EXPOSURE,
@@ -223,19 +222,6 @@ def checked_exposures(adapter_soas: Any, exposure_trials: Any) -> tuple[np.ndarr
     if len(trials) not in (1, len(adapters)):
         raise InputError("exposure_trials is one number, or one for each adapter.")
     return adapters, np.resize(trials, len(adapters))
-
-
-def checked_numbers(
-    name: str, values: Any, low: float, high: float, *, whole: bool = False
-) -> np.ndarray:
-    """One or more numbers within limits, as a one-dimensional array."""
-    with suppress(TypeError, ValueError):
-        array = np.atleast_1d(np.asarray(values, float))
-        fits = (array >= low) & (array <= high) & ((array == np.round(array)) | (not whole))
-        if array.ndim == 1 and array.size and fits.all():
-            return array
-    kind = "whole numbers" if whole else "numbers"
-    raise InputError(f"{name} takes {kind} from {low:g} to {high:g}, not {reprlib.repr(values)}.")
 
 
 @dataclass(frozen=True, eq=False)

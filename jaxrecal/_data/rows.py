@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
+from _multisensory import typed
+from _multisensory.cells import UNKNOWN, Column
 from _multisensory.errors import InputError
 from jaxrecal._data import words
-from jaxrecal._data.cells import UNKNOWN, Column
 from jaxrecal._data.columns import filtered_out, find_columns, one_answer_per_row
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.quantities import read_numbers
@@ -57,15 +58,15 @@ def read_rows(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Rows:
     met: set[tuple[str, str]] = set()
     unwanted = filtered_out(sheet, columns, options, met)
     marker = columns.get("response", columns["soa"])
-    repeated = marker.map(lambda value: words.label(value) == marker.name, bool)
+    repeated = marker.map(lambda value: typed.label(value) == marker.name, bool)
     if "response" not in columns:
         columns = one_answer_per_row(columns, repeated)
         unwanted, repeated = (np.resize(x, len(columns["soa"].rows)) for x in (unwanted, repeated))
     names = {role: column.name for role, column in columns.items()}
     who = columns["participant"]
-    everyone = set(map(words.label, who.take(~repeated).values)) - {""}
+    everyone = set(map(typed.label, who.take(~repeated).values)) - {""}
     chosen = {"", *filter(options.selects, everyone)}
-    selected = who.map(lambda value: words.label(value) in chosen, bool) | repeated
+    selected = who.map(lambda value: typed.label(value) in chosen, bool) | repeated
     columns = {role: column.take(selected) for role, column in columns.items()}
 
     phase = columns["phase"].decode(options.phases, words.PHASE_WORDS)
@@ -136,7 +137,7 @@ def _reasons(
     silent, declined = ((response == x) & (kind == TEST) for x in ("", words.IGNORE))
     reason[silent] = "no response"
     for role, ignored in (("response", declined), ("phase", phase == words.IGNORE)):
-        reason[ignored] = columns[role].take(ignored).map(words.label) + f" ({role} not analysed)"
+        reason[ignored] = columns[role].take(ignored).map(typed.label) + f" ({role} not analysed)"
     blank = silent.copy()
     blank[silent] = columns["soa"].take(silent).missing()
     reason[blank] = "blank row"
@@ -148,14 +149,14 @@ def _labels(
 ) -> dict[str, Any]:
     nothing = pd.Categorical.from_codes(np.zeros(len(phase), np.int8), pd.Index([""], dtype=object))
     labels = {
-        role: columns[role].categories(words.label) if role in columns else nothing
+        role: columns[role].categories(typed.label) if role in columns else nothing
         for role in LABELS
     }
     columns["participant"].refuse(
         labels["participant"] == "", "is no participant. Every trial needs a label here."
     )
     if (bad := phase.isin(["", UNKNOWN]) & answered).any():
-        codes = [words.label(value) for value in columns["phase"].take(bad).values[:6]]
+        codes = [typed.label(value) for value in columns["phase"].take(bad).values[:6]]
         columns["phase"].refuse(
             bad,
             "is not a phase. Say what each value means (pre, post, exposure, top_up or ignore) "
@@ -186,7 +187,7 @@ def _refuse_lost_labels(
     """`NA` or `none` may be a label, but not on a few stray rows; `#REF!` never is."""
     sizes = np.bincount(labels.codes[answered], minlength=len(labels.categories))
     for label, size in zip(labels.categories, sizes, strict=True):
-        marker = label and label.lower() in words.MISSING
+        marker = label and label.lower() in typed.MISSING
         stray = marker and size and size < min(MIN_TRIALS, np.median(sizes[sizes > 0]) / 4)
         if stray or _SPREADSHEET_ERROR.fullmatch(label):
             column.refuse(labels == label, _relabel(role, column, labels == label))
@@ -196,9 +197,9 @@ def _sessions(
     column: Column, labels: dict[str, Any], post: np.ndarray, answered: Bool[np.ndarray, " row"]
 ) -> pd.Categorical:
     """`NA` is no session, as in a shared baseline, unless other rows of that phase have one."""
-    absent = words.MISSING - {"none"}
+    absent = typed.MISSING - {"none"}
     sessions = column.categories(
-        lambda v: "" if words.label(v).lower() in absent else words.label(v)
+        lambda v: "" if typed.label(v).lower() in absent else typed.label(v)
     )
     if (lost := (sessions == "") & (labels["session"] != "")).any():
         test = 2 * labels["participant"].codes.astype(int) + post
@@ -223,12 +224,12 @@ def _answers(
             f"it out with {spell('columns', {'task': ''})}.",
         )
     if (bad := (response == UNKNOWN) & answered).any():
-        typed = sorted(words.label(value)[:40] for value in columns["response"].take(bad).values)
+        given = sorted(typed.label(value)[:40] for value in columns["response"].take(bad).values)
         columns["response"].refuse(
             bad,
             "is not a known response, and codes are never guessed. Say what each means "
             f"({', '.join((*words.ANSWERS, *words.SCORES))} or ignore) with "
-            f"{spell('responses', dict.fromkeys(typed[:6], 'ANSWER'))}.",
+            f"{spell('responses', dict.fromkeys(given[:6], 'ANSWER'))}.",
         )
     answers = _index(response, words.ANSWERS)
     if (scored := response.isin(words.SCORES)).any():
@@ -260,7 +261,7 @@ def _check_counts(
     sheet: Sheet, count: Column | None, trials: dict[str, Any], answered: Bool[np.ndarray, " row"]
 ) -> None:
     """Refuse counts under another name, and a trial counter under the name of counts."""
-    suspects = [name for name in sheet.header if words.key(name) in words.COUNT_LIKE]
+    suspects = [name for name in sheet.header if typed.key(name) in words.COUNT_LIKE]
     if not (count or suspects) or not answered.any():
         return
     table = pd.DataFrame(trials)[answered]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from _multisensory import typed
 from _multisensory.errors import InputError
-from jaxrecal._data import words
 from jaxrecal._data.options import ReadOptions, spell
 from jaxrecal._data.records import DEFAULT_EXPOSURE_TRIALS
 
@@ -81,7 +81,7 @@ def _refuse_split_sessions(sessions: Mapping[str, list[Run]]) -> None:
     """Labels such as `1` and `1.0` are two sessions only if their adapters or phases say so."""
     seen: dict[str, list[Run]] = {}
     for session, runs in sessions.items():
-        others = seen.setdefault(words.key(session), runs)
+        others = seen.setdefault(typed.key(session), runs)
         complete = all(len({run.post for run in own}) == 2 for own in (runs, others))
         if others is not runs and not complete and len(_adapters(runs + others)) < 2:
             raise InputError(
@@ -108,7 +108,7 @@ def _find_baseline(runs: list[Run], notes: list[str]) -> None:
     else:
         return
     if not paired:
-        notes.append(f"{words.listing(sorted(labels))} is the baseline that all sessions share.")
+        notes.append(f"{typed.listing(sorted(labels))} is the baseline that all sessions share.")
     for run in pres:
         run.session = ""
         run.adapter_soa = run.adapter_soa if paired else math.nan
@@ -142,7 +142,7 @@ def _label_sessions(runs: list[Run], options: ReadOptions) -> None:
             raise InputError(
                 f"{run.place}: this post-test row has neither a session nor an adapter SOA."
             )
-        name = "post" if math.isnan(adapter) else words.label(adapter)
+        name = "post" if math.isnan(adapter) else typed.label(adapter)
         run.session = f"{name} {run.condition}".strip()
 
 

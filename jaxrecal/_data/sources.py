@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
+from _multisensory import typed
 from _multisensory.errors import InputError
-from jaxrecal._data import words
+from _multisensory.files import WORKBOOKS
 from jaxrecal._data.header import HEADER_ROWS, by_position, find_header, holds_trials
 from jaxrecal._data.matlab import matlab_table
 from jaxrecal._data.options import ReadOptions, spell
 
 Source = str | PathLike[str] | pd.DataFrame | Iterable[str | PathLike[str] | pd.DataFrame]
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".mat", *WORKBOOKS)
 MAX_FILES = 20_000
 MAX_TEXT_BYTES = 200_000_000
@@ -115,7 +115,7 @@ def _frame_sheet(name: str, frame: pd.DataFrame, path: Path | None = None) -> Sh
         frame = frame.reset_index(levels)
     if not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(drop=True)
-    return Sheet(name, [words.label(column) for column in frame.columns], frame, path, True)
+    return Sheet(name, [typed.label(column) for column in frame.columns], frame, path, True)
 
 
 def _file_sheets(
@@ -177,7 +177,7 @@ def _text_sheets(path: Path, options: ReadOptions, may_be_prose: bool) -> list[S
     cells.index += start + 1
     cells, spare = cells.iloc[:, :-1], cells.iloc[:, -1]
     for row, value in spare[spare != ""].items():
-        if words.label(value):
+        if typed.label(value):
             raise _too_wide(path, row)
     return [Sheet(str(path), header, cells, path, separator == ",")]
 
@@ -216,7 +216,7 @@ def _workbook_sheets(path: Path, options: ReadOptions, notes: list[str]) -> list
             names = book.sheet_names
             if unknown := [name for name in options.sheets if name not in names]:
                 raise InputError(
-                    f"{path} has no sheet {unknown[0]!r}. Its sheets are {words.listing(names)}."
+                    f"{path} has no sheet {unknown[0]!r}. Its sheets are {typed.listing(names)}."
                 )
             grids = {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(

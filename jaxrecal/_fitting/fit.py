@@ -10,8 +10,9 @@ from _inference.estimate import Estimate, NoDensity
 from _inference.fitters import Fitter
 from _inference.result import Caution, Summary
 from _multisensory.cache import use_compilation_cache
+from _multisensory.checks import checked_level, checked_seed
 from _multisensory.errors import InputError
-from jaxrecal._data.records import Data, checked_numbers
+from jaxrecal._data.records import Data
 from jaxrecal._fitting import engine_check
 from jaxrecal._fitting.checks import held_out, predictive_check
 from jaxrecal._fitting.diagnosis import left_open, outside_prior
@@ -20,7 +21,6 @@ from jaxrecal._fitting.reference import block_by_block
 from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood import catalogue
 from jaxrecal._likelihood.engines import MOMENTS, RUNS, Engine
-from jaxrecal._likelihood.evaluate import checked_seed
 from jaxrecal._likelihood.layout import Layout, layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.parameters import name_of
@@ -57,7 +57,7 @@ class Settings:
         **options: Any,
     ) -> "Settings":
         """From a user's keywords."""
-        checked_numbers("level", level, 0.01, 0.999)
+        checked_level(level)
         engines = Engine.named(engine, runs), Engine.named("monte-carlo", runs)
         return cls(Fitter(method, options), *engines, level, predictions, cross_validate)
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from _multisensory.checks import checked_numbers
 from _multisensory.errors import InputError
-from jaxrecal._data.records import checked_numbers
 from jaxrecal._likelihood.monte_carlo import Draws, draws_from_seed
 
 RUNS = 1000

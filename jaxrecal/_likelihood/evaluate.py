@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from _inference.calls import answer, run
+from _multisensory.checks import checked_seed
 from _multisensory.errors import InputError
 from jaxrecal._data.records import Block, Data, Design, checked_exposures
 from jaxrecal._likelihood import catalogue
@@ -34,13 +35,6 @@ class DecisionBounds(NamedTuple):
 
     lo: Float[np.ndarray, "*batch"]
     hi: Float[np.ndarray, "*batch"]
-
-
-def checked_seed(seed: int) -> int:
-    """The seed, if it is one."""
-    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
-        raise InputError(f"A seed is a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    return int(seed)
 
 
 def log_likelihood(

@@ -12,22 +12,21 @@ from _inference.calls import rows_per_piece
 from _inference.prior import Prior
 from _inference.problem import Problem
 from _multisensory.errors import InputError
-from jaxrecal._data.records import TASKS, Block, Data
+from jaxrecal._data.records import Block, Data
 from jaxrecal._data.runs import Stretch, stretches
 from jaxrecal._data.sequence import EXPOSURE, NO_ANSWER, TEST
 from jaxrecal._likelihood.coordinates import BoundCoordinates
 from jaxrecal._likelihood.engines import MOMENTS, Engine
+from jaxrecal._likelihood.grouping import by_session, by_shift
 from jaxrecal._likelihood.kernels import Likelihood, Packed, Wiring, numbers_per_row
 from jaxrecal._likelihood.lanes import Lanes, Seats
 from jaxrecal._likelihood.model import Model, Stage
 from jaxrecal._likelihood.outline import Outline
-from jaxrecal._likelihood.packed import Cells, Exposures, Slot, block_bucket, bucket, padded
-from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, Parameter, labelled, name_of
+from jaxrecal._likelihood.packed import Exposures, Slot, block_bucket, bucket, padded
+from jaxrecal._likelihood.parameters import USUAL_EXPOSURE, Parameter, name_of
+from jaxrecal._likelihood.sources import Source, Sources, ValueSet
 from jaxrecal._observer.variation import VARIATION
 
-Source = str | float
-"""Where a value comes from: the label of a free parameter, or a constant."""
-_Set = tuple[tuple[str, Source], ...]
 # A piece shares its simulated noise, so the sampler needs many pieces to measure its error.
 _LARGEST_SIMULATED = 64
 _LOOSE = ("sigma_common", "sigma_separate", "fast_p_common")
@@ -201,64 +200,6 @@ class Layout:
         return matrix
 
 
-@dataclass(frozen=True)
-class _Sources:
-    """Decides where each block finds each value."""
-
-    model: Model
-    data: Data
-    exposure: bool
-    """Whether there is an exposure phase."""
-
-    @cached_property
-    def _idle(self) -> set[str]:
-        """Parameters that these data have no use for."""
-        posts = any(block.phase == "post" for block in self.data.blocks)
-        idle = set() if posts else {"sd_effect", "post_window"}
-        if self.model.history and not self.data.exposed:
-            idle |= {"learning_rate", "leak"}
-        elif self.model.history and not self.model.history.leak and not self.exposure:
-            idle.add("learning_rate")
-        return idle if "order" in self.data.tasks else idle | {"guess"}
-
-    @cached_property
-    def _baselines(self) -> set[str]:
-        """The conditions that have a pre-test of their own."""
-        return {block.condition for block in self.data.blocks if block.phase == "pre"}
-
-    def __call__(self, block: Block, stage: Stage) -> _Set:
-        return tuple((k, self._of(name, block, stage)) for k, name in self.model.sources.items())
-
-    def _of(self, name: str, block: Block, stage: Stage) -> Source:
-        model = self.model
-        if (
-            name == "p_common"
-            and "learning_rate" in self._idle
-            and "fast_p_common" in model.sources
-        ):
-            # Alone, the fast state's own value sets the bounds.
-            return model.fixed.get("fast_p_common", model.fixed.get(name, "fast_p_common"))
-        if name == model.per_session and block.phase == "post":
-            return labelled(name, block.label)
-        if name == "widening" == model.per_session:
-            return 0.0
-        if name in model.fixed:
-            return model.fixed[name]
-        if name not in model.reads[stage] or name in self._idle:
-            return 0.0 if name in (*VARIATION, "learning_rate", "leak") else 0.5
-        if model.per_session == "all":
-            order = block.task == TASKS.index("order")
-            if name == "criterion" and order.all():  # One curve cannot show a window.
-                return 0.0
-            mixed = order.any() and not order.all()
-            return 0.5 if name == "guess" and not mixed else labelled(name, block.label)
-        # A descriptive model would otherwise take a difference between baselines for an effect.
-        own_baseline = model.descriptive and name == "bias" and block.condition in self._baselines
-        if block.condition and (own_baseline or model.varying.get(name) in (stage, "both")):
-            return labelled(name, block.condition)
-        return name
-
-
 def _check(model: Model, data: Data, runs: Sequence[Stretch]) -> None:
     unknown = data.lacks_adapter
     if runs and model.update:
@@ -280,47 +221,6 @@ def _check(model: Model, data: Data, runs: Sequence[Stretch]) -> None:
         )
 
 
-def _merged(slots: Sequence[Slot]) -> Slot:
-    """Blocks of a steady person with the same curve are one block to the likelihood."""
-    blocks = [slot.block for slot in slots]
-    if len(blocks) == 1:
-        return slots[0]
-    cells = np.concatenate([np.stack([b.task, b.soa], axis=1) for b in blocks])
-    unique, index = np.unique(cells, axis=0, return_inverse=True)
-    counts = np.zeros((len(unique), 3), int)
-    np.add.at(counts, index, np.concatenate([b.counts for b in blocks]))
-    block = replace(blocks[0], task=unique[:, 0].astype(int), soa=unique[:, 1], counts=counts)
-    return slots[0]._replace(block=block)
-
-
-def _by_shift(slots: list[Slot], shifted: np.ndarray) -> tuple[tuple[Cells, ...], np.ndarray]:
-    """A steady person's blocks without a shift and with one, and each block's place."""
-    alike: dict[tuple[Any, ...], list[int]] = {}
-    for i in np.flatnonzero(~shifted).tolist():
-        block = slots[i].block
-        alike.setdefault((slots[i].set, i if block.phase == "post" else None), []).append(i)
-    still = [_merged([slots[i] for i in members]) for members in alike.values()]
-    groups = tuple(
-        Cells.pack({(i,): slot for i, slot in enumerate(group)}, (block_bucket(len(group)),))
-        for group in (still, [slots[i] for i in np.flatnonzero(shifted)])
-    )
-    places = len(groups[0].set) + np.cumsum(shifted) - 1
-    for place, members in enumerate(alike.values()):
-        places[members] = place
-    return groups, places
-
-
-def _by_session(slots: list[Slot]) -> tuple[tuple[Cells, ...], np.ndarray]:
-    """A varying person's blocks as (place in the session, session), and each block's place."""
-    sessions: dict[str, list[int]] = {}
-    for i, slot in enumerate(slots):
-        sessions.setdefault(slot.block.session, []).append(i)
-    at = {i: (k, j) for j, own in enumerate(sessions.values()) for k, i in enumerate(own)}
-    shape = (max(map(len, sessions.values())), block_bucket(len(sessions)))
-    places = np.array([np.ravel_multi_index(at[i], shape) for i in range(len(slots))])
-    return (Cells.pack({at[i]: slot for i, slot in enumerate(slots)}, shape),), places
-
-
 def layout(model: Model, data: Data) -> Layout:
     """Lay `model` over `data`, or say why it cannot be."""
     if not isinstance(data, Data):
@@ -336,14 +236,14 @@ def _layout(model: Model, data: Data, held_out: str | None) -> Layout:
     history = model.history
     runs = stretches(data, model.name) if history else []
     _check(model, data, runs)
-    sources = _Sources(model, data, any((run.kind == EXPOSURE).any() for run in runs))
+    sources = Sources(model, data, any((run.kind == EXPOSURE).any() for run in runs))
     muted = [i for i, block in enumerate(data.blocks) if block.session == held_out]
     if muted:
         blocks = (
             replace(b, counts=0 * b.counts) if b.session == held_out else b for b in data.blocks
         )
         data = replace(data, blocks=tuple(blocks))
-    sets: dict[Stage, dict[_Set, int]] = {"tests": {}, "exposure": {}}
+    sets: dict[Stage, dict[ValueSet, int]] = {"tests": {}, "exposure": {}}
 
     def set_of(block: Block, stage: Stage) -> int:
         return sets[stage].setdefault(sources(block, stage), len(sets[stage]))
@@ -376,7 +276,7 @@ def _layout(model: Model, data: Data, held_out: str | None) -> Layout:
         return np.array([[place[one[name]] for one in found] for name in read], int)
 
     in_sessions = model.observer.varies or history
-    tests, places = _by_session(slots) if in_sessions else _by_shift(slots, shifted)
+    tests, places = by_session(slots) if in_sessions else by_shift(slots, shifted)
     seats = lanes = None
     if history:
         seats = Seats.find(runs, answered_only=not model.update)

@@ -14,6 +14,8 @@ from jaxrecal._report.style import (
     GUIDE,
     PHASE_STYLES,
     RESPONSE_COLOURS,
+    SOA_LABEL,
+    answer_key,
     colour,
     finish,
     grid,
@@ -118,14 +120,7 @@ def psychometric_functions(table: pd.DataFrame) -> Figure:
             panel.plot(*points, **style)
         title(panel, label)
         panel.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
-    key: dict[str, Any] = {
-        r.replace("_", " "): {"color": RESPONSE_COLOURS[r]} for r in table["response"].unique()
-    }
-    key |= {
-        f"{p}-test": PHASE_STYLES[p] | {"color": "0.3", "markersize": 3}
-        for p in table["phase"].unique()
-    }
-    return finish(figure, "Test SOA (ms; positive: flash first)", "Share of answers", key)
+    return finish(figure, SOA_LABEL, "Share of answers", answer_key(table))
 
 
 def _graded(panel: Axes, table: pd.DataFrame, level: str, x: str, palette: str) -> dict[str, Any]:
@@ -178,4 +173,4 @@ def population_code(table: pd.DataFrame) -> Figure:
         bias, table.rename(columns={"bias_ms": "effect_ms"}), "adapter_soa_ms", "soa_ms", "viridis"
     )
     bias.set_ylabel("Estimate less SOA (ms)")
-    return finish(figure, "Test SOA (ms; positive: flash first)", "", key, _ADAPTER)
+    return finish(figure, SOA_LABEL, "", key, _ADAPTER)

@@ -180,7 +180,7 @@ def write_power(
         title="Temporal recalibration: power",
         finding=[findings.power_finding(table)],
         sections=[
-            Section("Power", text, "power", partial(populations.power_curve, table), table),
+            Section("Power", text, "power", partial(summaries.power_curve, table), table),
             Section("The two groups", "Each parameter is normal on its scale.", table=population),
         ],
         settings=settings,

@@ -1,4 +1,4 @@
-"""Populations and power: their figures, their sections of a report, and their sentences."""
+"""Populations: their figures, their sections of a report, and their sentences."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,31 +10,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from _multisensory.page import Section
-from _multisensory.plotting import literal, panels
 from jaxrecal._analyses.compare import Comparison
-from jaxrecal._report.style import colour, title
+from jaxrecal._report.style import colour, forest, row_labels
 
 _MOST_TOLD = 4
 _RATIO = ["ratio", "ratio_lower", "ratio_upper"]
 
 
-def _forest(table: pd.DataFrame, shade: pd.Series) -> tuple[Figure, list[Any]]:
-    """A panel for each `panel`, with the `value`, `lower` and `upper` of each `row`."""
-    groups, rows = list(table.groupby("panel", sort=False)), list(dict.fromkeys(table["row"]))
-    columns = min(len(groups), 4 if max(map(len, rows)) < 20 else 3)
-    size = (min(3.4, 8 / columns) + 0.04 * max(map(len, rows)) / columns, 0.9 + 0.22 * len(rows))
-    figure, axes = panels(-(-len(groups) // columns), columns, size=size, sharey=True)
-    for panel, (name, own) in zip(axes.flat, groups, strict=False):
-        at, shades = own["row"].map(rows.index), list(shade[own.index])
-        panel.hlines(at, own["lower"], own["upper"], color=shades, linewidth=1.4)
-        panel.scatter(own["value"], at, c=shades, s=14, zorder=3)
-        panel.locator_params(axis="x", nbins=3)
-        title(panel, name)
-    for panel in axes.flat[len(groups) :]:
-        panel.remove()
-    axes[0, 0].set_yticks(range(len(rows)), [literal(row) for row in rows])
-    axes[0, 0].set_ylim(len(rows) - 0.4, -0.6)
-    return figure, list(zip(axes.flat, groups, strict=False))
+def _forest(table: pd.DataFrame) -> tuple[Figure, list[Any]]:
+    """`forest`, sized for the length of the rows' labels."""
+    longest = table["row"].str.len().max()
+    columns = min(table["panel"].nunique(), 4 if longest < 20 else 3)
+    lines = sum(label.count("\n") + 1 for label in row_labels(table["row"].unique()))
+    width = min(3.4, 8 / columns) + 0.04 * min(longest, 40) / columns
+    return forest(table, columns, (width, 0.9 + 0.22 * lines))
 
 
 def _with_unit(table: pd.DataFrame) -> pd.Series:
@@ -47,7 +36,7 @@ def typical_values(typical: pd.DataFrame) -> Figure:
         panel=_with_unit(typical), row=typical["cell"], value=typical["estimate"]
     )
     teams, _ = pd.factorize(typical["cell"].str.partition(", ")[0])
-    return _forest(table, pd.Series(teams, typical.index).map(colour))[0]
+    return _forest(table.assign(shade=[*map(colour, teams)]))[0]
 
 
 def _comparisons(differences: pd.DataFrame) -> pd.Series:
@@ -69,9 +58,10 @@ def population_differences(differences: pd.DataFrame) -> Figure:
     table = pd.DataFrame(ends, differences.index, ["value", "lower", "upper"]).assign(
         panel=_with_unit(differences).mask(ratio, differences["parameter"] + " (ratio)"),
         row=_comparisons(differences),
+        shade=_shown(differences).map({True: colour(0), False: "0.55"}),
     )
-    figure, drawn = _forest(table, _shown(differences).map({True: colour(0), False: "0.55"}))
-    for panel, (_, own) in drawn:
+    figure, axes = _forest(table)
+    for panel, (_, own) in zip(axes, table.groupby("panel", sort=False), strict=True):
         is_ratio = ratio[own.index].all()
         panel.axvline(float(is_ratio), color="0.3", linewidth=0.7)
         if is_ratio and (far := np.exp(abs(np.log(own[["lower", "upper"]])).max().max())) > 2:
@@ -167,24 +157,3 @@ def finding(comparison: Comparison) -> Iterator[str]:
             which = "The clearest" if len(shown) > _MOST_TOLD else "Namely"
             text += f", where chance alone would give about {chance:.1f}. {which}: {told}"
         yield f"{text}."
-
-
-def power_curve(table: pd.DataFrame) -> Figure:
-    """The table of `power`, with bars of two Monte Carlo errors."""
-    figure, axes = panels(size=(5, 3.2))
-    panel = axes[0, 0]
-    for i, name in enumerate(("power", "false_positives")):
-        panel.errorbar(
-            table["participants"],
-            table[name],
-            2 * table[f"{name}_se"],
-            marker="o",
-            markersize=4,
-            color=colour(i),
-            label=name.replace("_", " "),
-        )
-    panel.axhline(0.8, color="0.8", linewidth=0.7, zorder=0)
-    panel.set(xlabel="Participants in each group", ylabel="Share of studies", ylim=(0, 1.02))
-    panel.set_xlim(left=0)
-    panel.legend()
-    return figure

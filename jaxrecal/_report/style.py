@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from _multisensory.plotting import COLOURS, literal, panels
+from _multisensory.plotting import COLOURS, literal, wrapped
 
 RESPONSE_COLOURS = {
     "auditory_first": COLOURS[0],
@@ -22,6 +22,7 @@ PHASE_STYLES: dict[str, dict[str, Any]] = {
     "pre": {"linestyle": "--", "marker": "o", "markerfacecolor": "white", "linewidth": 0.9},
     "post": {"linestyle": "-", "marker": "o", "linewidth": 1.3},
 }
+SOA_LABEL = "Test SOA (ms; positive: flash first)"
 GUIDE: dict[str, Any] = {"color": "0.85", "linewidth": 0.7, "zorder": 0}
 
 
@@ -42,15 +43,40 @@ def grid(
     """A figure of `count` panels, about as wide as a page."""
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    figure, axes = panels(
-        rows, columns, size=(max(2.1, 7 / columns), max(height, 3.6 / rows)), **options
-    )
-    for index in range(count, axes.size):
-        axes.flat[index].remove()
-        axes.flat[index - columns].tick_params(labelbottom=True)
-    for panel in axes.flat[:count]:
+    size = (max(2.1, 7 / columns), max(height, 3.6 / rows))
+    figure, axes = wrapped(count, columns, size=size, **options)
+    for panel in axes:
         panel.locator_params(nbins=4)
-    return figure, list(axes.flat[:count])
+    return figure, axes
+
+
+def forest(
+    table: pd.DataFrame, columns: int, size: tuple[float, float]
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each `panel`, with each `row`'s `value`, `lower` and `upper` in its `shade`."""
+    groups, rows = list(table.groupby("panel", sort=False)), list(dict.fromkeys(table["row"]))
+    figure, axes = wrapped(len(groups), columns, size=size, sharey=True)
+    for panel, (name, own) in zip(axes, groups, strict=True):
+        at, shades = own["row"].map(rows.index), list(own["shade"])
+        panel.hlines(at, own["lower"], own["upper"], color=shades, linewidth=1.2)
+        panel.scatter(own["value"], at, c=shades, s=11, zorder=3)
+        panel.locator_params(axis="x", nbins=3)
+        title(panel, name)
+    axes[0].set_yticks(range(len(rows)), row_labels(rows))
+    axes[0].set_ylim(len(rows) - 0.3, -0.7)
+    return figure, axes
+
+
+def row_labels(names: Iterable[object]) -> list[str]:
+    """Names as typed, in lines that leave room for the panels."""
+    return [literal(textwrap.fill(str(name), 40)) for name in names]
+
+
+def answer_key(table: pd.DataFrame) -> dict[str, Any]:
+    """The legend's entries for the table's `response` and `phase`."""
+    key = {r.replace("_", " "): {"color": RESPONSE_COLOURS[r]} for r in table["response"].unique()}
+    grey = {"color": "0.3", "markersize": 3}
+    return key | {f"{p}-test": PHASE_STYLES[p] | grey for p in table["phase"].unique()}
 
 
 def title_lines(text: object) -> list[str]:

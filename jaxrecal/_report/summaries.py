@@ -1,17 +1,20 @@
-"""Figures of evidences, estimates and recovery."""
-
-import textwrap
+"""Figures of evidences, estimates, recovery and power."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from _multisensory.plotting import literal, panels
-from jaxrecal._report.style import GUIDE, colour, finish, grid, title, title_lines
-
-
-def _labels(names: pd.Index | pd.Series) -> list[str]:
-    return [literal(textwrap.fill(str(name), 32)) for name in names]
+from jaxrecal._report.style import (
+    GUIDE,
+    colour,
+    finish,
+    forest,
+    grid,
+    row_labels,
+    title,
+    title_lines,
+)
 
 
 def bayes_factors(ranking: pd.DataFrame, each: pd.DataFrame, reference: str) -> Figure:
@@ -39,7 +42,7 @@ def bayes_factors(ranking: pd.DataFrame, each: pd.DataFrame, reference: str) -> 
         markersize=2.5,
     )
     panel.axvline(0, color="0.5", linewidth=0.7)
-    panel.set_yticks(rows, _labels(ranking["model"]))
+    panel.set_yticks(rows, row_labels(ranking["model"]))
     panel.invert_yaxis()
     panel.set_xlabel(literal(f"Log Bayes factor against {reference} (nats)"))
     return figure
@@ -47,32 +50,18 @@ def bayes_factors(ranking: pd.DataFrame, each: pd.DataFrame, reference: str) -> 
 
 def intervals(table: pd.DataFrame, *, value: str = "estimate", by: str = "parameter") -> Figure:
     """Each participant's `value` with its `lower` and `upper`, in a panel for each `by`."""
-    people = list(dict.fromkeys(table["participant"]))
-    teams = list(dict.fromkeys(table["group"])) if "group" in table else [""]
-    groups = list(table.groupby(by, sort=False))
-    lines = max(len(title_lines(label)) for label, _ in groups)
-    most = 5 if all(len(str(label)) <= 16 for label, _ in groups) else 3
-    columns = len(groups) if len(groups) <= most else min(most, -(-len(groups) // 2))
-    height = 0.9 + 0.2 * lines + 0.3 * (len(teams) > 1) + 0.12 * len(people)
-    figure, axes = panels(
-        -(-len(groups) // columns),
-        columns,
-        size=(max(7.8 / most, 6 / columns), height),
-        sharey=True,
+    team, teams = pd.factorize(table["group"] if "group" in table else np.full(len(table), ""))
+    labels = list(dict.fromkeys(table[by]))
+    lines = max(len(title_lines(label)) for label in labels)
+    most = 5 if all(len(str(label)) <= 16 for label in labels) else 3
+    columns = len(labels) if len(labels) <= most else min(most, -(-len(labels) // 2))
+    height = 0.9 + 0.2 * lines + 0.3 * (len(teams) > 1) + 0.12 * table["participant"].nunique()
+    drawn = table.assign(
+        panel=table[by], row=table["participant"], value=table[value], shade=[*map(colour, team)]
     )
-    for panel, (label, own) in zip(axes.flat, groups, strict=False):
-        rows = own["participant"].map(people.index)
-        shades = [colour(teams.index(team)) for team in own.get("group", [""] * len(own))]
-        panel.hlines(rows, own["lower"], own["upper"], color=shades, linewidth=1)
-        panel.scatter(own[value], rows, c=shades, s=9)
-        if value == "difference":
-            panel.axvline(0, **GUIDE)
-        panel.locator_params(axis="x", nbins=3)
-        title(panel, label)
-    for panel in axes.flat[len(groups) :]:
-        panel.remove()
-    axes[0, 0].set_yticks(range(len(people)), _labels(pd.Index(people)))
-    axes[0, 0].set_ylim(len(people) - 0.3, -0.7)
+    figure, axes = forest(drawn, columns, (max(7.8 / most, 6 / columns), height))
+    for panel in axes if value == "difference" else ():
+        panel.axvline(0, **GUIDE)
     key = {
         team: {"color": colour(i), "marker": "o", "markersize": 3} for i, team in enumerate(teams)
     }
@@ -91,9 +80,9 @@ def confusion_matrix(confusion: pd.DataFrame) -> Figure:
             column, row, text, ha="center", va="center", size=9, color="w" if share > 0.5 else "0.2"
         )
     panel.set_xticks(
-        range(size), _labels(confusion.columns), rotation=35, ha="right", rotation_mode="anchor"
+        range(size), row_labels(confusion.columns), rotation=35, ha="right", rotation_mode="anchor"
     )
-    panel.set_yticks(range(size), _labels(confusion.index))
+    panel.set_yticks(range(size), row_labels(confusion.index))
     panel.set(xlabel="Model with the highest evidence", ylabel="True model")
     return figure
 
@@ -126,7 +115,7 @@ def block_measures(means: pd.DataFrame, each: pd.DataFrame) -> Figure:
         panel.plot(own["estimate"], rows, "o", color=colour(0), markersize=4)
         panel.locator_params(axis="x", nbins=4)
         panel.set_xlabel(f"{name} (ms)")
-    axes[0, 0].set_yticks(range(len(tests)), _labels(pd.Index(tests)))
+    axes[0, 0].set_yticks(range(len(tests)), row_labels(tests))
     axes[0, 0].set_ylim(len(tests) - 0.3, -0.7)
     return figure
 
@@ -155,3 +144,24 @@ def residuals(table: pd.DataFrame) -> Figure:
     style = {"marker": "o", "markersize": 3, "linestyle": ""}
     key = {"inside": style | {"color": colour(0)}, "outside": style | {"color": colour(1)}}
     return finish(figure, "Adapter SOA (ms), in order", "Observed less predicted", key)
+
+
+def power_curve(table: pd.DataFrame) -> Figure:
+    """The table of `power`, with bars of two Monte Carlo errors."""
+    figure, axes = panels(size=(5, 3.2))
+    panel = axes[0, 0]
+    for i, name in enumerate(("power", "false_positives")):
+        panel.errorbar(
+            table["participants"],
+            table[name],
+            2 * table[f"{name}_se"],
+            marker="o",
+            markersize=4,
+            color=colour(i),
+            label=name.replace("_", " "),
+        )
+    panel.axhline(0.8, color="0.8", linewidth=0.7, zorder=0)
+    panel.set(xlabel="Participants in each group", ylabel="Share of studies", ylim=(0, 1.02))
+    panel.set_xlim(left=0)
+    panel.legend()
+    return figure

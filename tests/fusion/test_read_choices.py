@@ -44,6 +44,7 @@ def assert_is_the_example(found):
     [
         str,
         str.upper,
+        lambda text: 'Choice task; pilot\n"run on 3 May, 2026"\n\n' + text,
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t"),
         lambda text: text.replace(",", ", "),
@@ -83,18 +84,20 @@ def test_shuffled_rows_of_many_subjects_and_sessions_find_their_places():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("My experiment\n" + WIDE, "first row must be its header"),
+        (WIDE.replace("choice", "key"), "has no 'choice'. It has 'subject'"),
+        (WIDE.replace(",", ";").replace("0.5", "1,500"), "decimal mark or a thousands separator"),
+        ("Choice, pilot\n\n" + WIDE.replace("0.5", "x"), "row 4, column 'a1'"),
         (WIDE.replace("0.5", "0,5"), "more fields"),
-        (WIDE.replace("0.5", "x"), "row 2: a1 is 'x'"),
+        (WIDE.replace("0.5", "x"), "row 2, column 'a1': 'x'"),
         (WIDE.replace("a2", "a4"), "lack number 2"),
         (WIDE.replace("a3", "a2"), "Two columns"),
         (WIDE.replace("b", "c"), "no columns b1"),
-        (WIDE.replace("01,0", ",0"), "row 3 has no subject"),
+        (WIDE.replace("01,0", ",0"), "row 3, column 'subject'"),
         (WIDE.splitlines()[0], "no trials"),
         (LONG.replace("01,8", "01,7"), "row 5: this trial has that step twice"),
         (LONG.replace("-1,,", "-1,,left"), "two different choices"),
         (LONG.replace("9,3", "9,2.5"), "whole number"),
-        (LONG.replace("9,3", "#REF!,3"), "row 8: trial is"),
+        (LONG.replace("9,3", "#REF!,3"), "row 8, column 'trial'"),
         (LONG.replace("Left", "up"), "not left, right or a number"),
     ],
 )

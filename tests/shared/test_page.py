@@ -15,10 +15,11 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from _multisensory.command import Commands, comma_list, print_table, runner_options
+from _multisensory.command import Commands, print_table
 from _multisensory.drawing import draw_all
 from _multisensory.errors import InputError
 from _multisensory.formatting import MISSING, format_columns
+from _multisensory.options import comma_list, runner_options
 from _multisensory.page import Section, write_report
 from _multisensory.plotting import literal, panels
 

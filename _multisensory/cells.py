@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
+from _multisensory import typed
 from _multisensory.errors import InputError
-from jaxrecal._data import words
-from jaxrecal._data.options import spell
 
 UNKNOWN = "?"
 # 1.250 and 1,250 are either a little over one or a little over a thousand.
@@ -69,17 +68,17 @@ class Column:
 
     def missing(self) -> Bool[np.ndarray, " row"]:
         """Which cells are empty, or say so as `NA` and `None` do."""
-        return self.map(lambda value: words.label(value).lower() in words.MISSING, bool)
+        return self.map(lambda value: typed.label(value).lower() in typed.MISSING, bool)
 
     def decode(self, given: Mapping[str, str], known: Mapping[str, str]) -> pd.Categorical:
         """Each cell's meaning by the user's codes, or the known words; or `""`, or `UNKNOWN`."""
-        look_up, meanings = _matcher(given), {**dict.fromkeys(words.MISSING, ""), **known}
-        return self.categories(lambda v: look_up(v) or meanings.get(words.key(v), UNKNOWN))
+        look_up, meanings = _matcher(given), {**dict.fromkeys(typed.MISSING, ""), **known}
+        return self.categories(lambda v: look_up(v) or meanings.get(typed.key(v), UNKNOWN))
 
     def first(self, bad: Bool[np.ndarray, " row"]) -> str:
         """The text of the first of the `bad` cells that is checked, if there is one."""
         bad = bad if self.checked is None else bad & self.checked
-        return words.label(self.values[self.codes[bad.argmax()]])[:80] if bad.any() else ""
+        return typed.label(self.values[self.codes[bad.argmax()]])[:80] if bad.any() else ""
 
     def refuse(self, bad: Bool[np.ndarray, " row"], problem: str) -> None:
         """Raise an error about the first of the `bad` cells, if there is one."""
@@ -94,13 +93,20 @@ class Column:
             )
 
     def numbers(
-        self, *, decimal: str | None, point: bool, unit: str = "", beside: Iterable[Self] = ()
+        self,
+        *,
+        decimal: str | None,
+        point: bool,
+        remedy: str,
+        unit: str = "",
+        beside: Iterable[Self] = (),
     ) -> Float[np.ndarray, " row"]:
         """The cells as numbers, with NaN for missing ones.
 
         Args:
             decimal: The decimal mark, if the user gave one.
             point: Whether the file's format shows that a point is a decimal mark.
+            remedy: What to do if nothing shows the mark.
             unit: The column's unit, which a cell may repeat.
             beside: Other columns of numbers, which may show the decimal mark if this does not.
         """
@@ -116,8 +122,7 @@ class Column:
             if mark is None:
                 self.refuse(
                     np.array([_is_ambiguous(text) for text in cleaned], dtype=bool)[self.codes],
-                    "may have a decimal mark or a thousands separator. Name the file's decimal "
-                    f"mark with {spell('decimal', ',')} or {spell('decimal', '.')}.",
+                    f"may have a decimal mark or a thousands separator. {remedy}",
                 )
             numbers = np.array([_number(value, mark or ".") for value in cleaned], dtype=float)
         self.refuse(np.isinf(numbers)[self.codes], f"is not a number{unit and ' in '}{unit}.")
@@ -129,15 +134,15 @@ def _matcher(given: Mapping[str, str]) -> Callable[[object], str | None]:
     loose: dict[str, str | None] = {}
     for code, meaning in given.items():
         loose[_spelling(code)] = meaning if loose.get(_spelling(code), meaning) == meaning else None
-    return lambda value: given.get(words.label(value), loose.get(_spelling(value)))
+    return lambda value: given.get(typed.label(value), loose.get(_spelling(value)))
 
 
 def _spelling(value: object) -> str:
-    """`words.key`, but `3E+02` and `300 ms` are 300 too."""
-    text = str(_clean(words.label(value), "(ms|s|frames)"))
+    """`typed.key`, but `3E+02` and `300 ms` are 300 too."""
+    text = str(_clean(typed.label(value), "(ms|s|frames)"))
     if re.fullmatch(r"[+-]?\d+([.,]\d*)?(e[+-]\d+)?", text):
-        return words.label(float(text.replace(",", ".")))
-    return words.key(value)
+        return typed.label(float(text.replace(",", ".")))
+    return typed.key(value)
 
 
 def _shown_mark(cells: Iterable[object], point: bool, unit: str) -> str | None:
@@ -164,8 +169,8 @@ def _clean(value: object, unit: str) -> object:
 
 def _number(value: object, mark: str) -> float:
     """The number; NaN for a missing one, and infinity for anything else."""
-    text = words.label(value)
-    if text in words.MISSING:
+    text = typed.label(value)
+    if text in typed.MISSING:
         return np.nan
     if isinstance(value, str):
         thousands = "," if mark == "." else "."
