@@ -66,10 +66,15 @@ Steps: TypeAlias = Generator[Ask | None, Any, T]
 """Work that asks for batches and returns a `T`. It yields `None` to let other fits go first."""
 
 
-def rows_per_piece(numbers: int, most: int = 256) -> int:
-    """A power of two of rows, each of which keeps this many numbers live, that fits the device."""
-    fitting = piece_size(4 * numbers * (LANES if accelerated() else 1), cpu_bytes=2**20)
-    return 1 << (min(fitting, most).bit_length() - 1)
+def rows_per_piece(numbers: int, most: int = 256, least: int = 16) -> int:
+    """A power of two of rows, each of which keeps this many numbers live, that fits the device.
+
+    On a CPU that is what stays in the cache. But loops over fewer than `least` rows are not
+    vectorised, which costs more than leaving the cache does.
+    """
+    size = 4 * numbers * (LANES if accelerated() else 1)
+    cached, held = (piece_size(size, cpu_bytes=room) for room in (2**20, 2**26))
+    return 1 << (min(max(cached, min(least, held)), most).bit_length() - 1)
 
 
 def answer(ask: Ask) -> Steps[Any]:

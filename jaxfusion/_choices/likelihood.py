@@ -76,7 +76,7 @@ def make_problem(
         trials,
         constant=-trials * np.log(2),
         width=4,
-        piece=max(16, rows_per_piece(sums.shape[1])),
+        piece=rows_per_piece(sums.shape[1]),
     )
 
 

@@ -31,6 +31,7 @@ _covariates = click.option(
     "--covariates", type=PATH, metavar="FILE",
     help="More columns, with a row for each participant, such as participants.tsv.",
 )  # fmt: skip
+_DEMO_MODELS = [f"{x}-specific" for x in ("causal", "correction", "widening", "unchanged")]
 _DEMO = {
     "bias": [-30, 10, -15],
     "tau_a": [55, 85, 70],
@@ -107,8 +108,8 @@ def report(folder: Path) -> None:
 @folder_option(default="demo-results/recal")
 @runner_options
 def demo(out: Path, seed: int, **options: Any) -> None:
-    """Simulate three causal-specific participants, and compare the models on them."""
+    """Simulate three causal-specific participants, and compare four models on them."""
     warm_up(options)
     study = jr.read_trials(jr.simulate("causal-specific", _DEMO, seed=seed))
     print_study(study)
-    conclude(jr.compare(study, out=out, seed=seed, **options), out)
+    conclude(jr.compare(study, _DEMO_MODELS, out=out, seed=seed, **options), out)

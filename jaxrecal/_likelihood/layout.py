@@ -131,7 +131,9 @@ class Layout:
                 self.data.trials,
                 constant=sum(cells.saturated() for cells in packed.tests),
                 width=bucket(len(self.names), 16),
-                piece=rows_per_piece(numbers, _LARGEST_SIMULATED if engine.runs else 256),
+                piece=rows_per_piece(numbers, _LARGEST_SIMULATED, 1)
+                if engine.runs
+                else rows_per_piece(numbers),
                 noise=partial(engine.draws, len(packed.exposures.set)) if engine.runs else None,
                 coordinates=BoundCoordinates.of(self.model, packed, self.prior),
                 accuracy=0.1 if observer.history else 0.07 if rough else 0.03,

@@ -5,6 +5,9 @@ It needs only the total count `n` and the count-weighted mean of the preferred S
 nearly normal given `n`.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,16 +17,13 @@ from jaxrecal._observer.noise import Values
 from jaxrecal._observer.responses import Three
 
 UNITS = 29
+_PLACES = np.linspace(-1, 1, UNITS)
 _COUNTS = 20
-
-
-def _in_front(values: np.ndarray, like: Array) -> np.ndarray:
-    return values.astype(like.dtype).reshape(-1, *[1] * like.ndim)
 
 
 def preferred(p: Values, like: Array) -> Array:
     """Each unit's preferred SOA, along a new axis in front of those of `like`."""
-    return p["span"] * _in_front(np.linspace(-1, 1, UNITS), like)
+    return p["span"] * _PLACES.astype(like.dtype).reshape(-1, *[1] * like.ndim)
 
 
 def tuning(soa: Array, x: Array, p: Values) -> Array:
@@ -36,34 +36,51 @@ def gain(adapter: Array, x: Array, p: Values) -> Array:
     return 1 - p["exposed"] * p["depth"] * jnp.exp(-(((adapter - x) / p["reach"]) ** 2) / 2)
 
 
-def _counts(mean: Array) -> tuple[Array, Array]:
-    """Nodes and weights for a sum over the Poisson counts from 1 up.
+def _summed(terms: Callable[[Array], tuple[Array, ...]], nodes: np.ndarray, like: Array) -> Any:
+    """The sums of `terms` over the nodes. XLA's own reductions over a first axis are far slower."""
 
-    They are the whole numbers while few matter, and then evenly spaced over the bulk.
+    def add(sums: Any, node: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, sums, terms(node)), None
+
+    nodes = nodes.astype(like.dtype)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(terms, nodes[0]))
+    return jax.lax.scan(add, zeros, nodes)[0]
+
+
+def _poisson(node: Array, mean: Array) -> tuple[Array, Array]:
+    """A count from 1 up, and its weight up to a factor.
+
+    The counts are the whole numbers while few matter, and then evenly spaced over the bulk.
     """
     reach = 4.2 * jnp.sqrt(mean)
     first = jnp.maximum(mean - reach, 1)
-    stride = jnp.maximum((mean + reach + 4 - first) / _COUNTS, 1)
-    n = first - 0.5 + stride * _in_front(np.arange(_COUNTS) + 0.5, mean)
+    n = first - 0.5 + jnp.maximum((mean + reach + 4 - first) / _COUNTS, 1) * node
     stirling = 1 / (12 * n + 2 / (5 * n + 53 / (42 * n)))
-    weights = jnp.exp(n * jnp.log(mean / n) + n - mean - stirling) * jax.lax.rsqrt(n)
-    return n, weights * (-jnp.expm1(-mean) / weights.sum(0))
+    return n, jnp.exp(n * jnp.log(mean / n) + n - mean - stirling) * jax.lax.rsqrt(n)
 
 
 def answers(p: Values, adapter_soa: Array, soa: Array) -> Three:
     """The chances that the estimate is below `-criterion`, between, and above `criterion`."""
-    x, c = preferred(p, soa), p["criterion"]
-    scale = p["spikes"] / p["noise_factor"] ** 2 / tuning(0 * c, x, p).sum(0)
-    rates = gain(adapter_soa + p["bias"], x, p) * tuning(soa + p["bias"], x, p) + 1e-12
-    total = rates.sum(0)
-    mean = jnp.sum(rates * x, axis=0) / total
-    variance = jnp.sum(rates * (x - mean) ** 2, axis=0) / total
-    n, weights = _counts(scale * total)
-    # The population is symmetric, so the decoder's correction at -c is minus that at c.
-    edge = c + scale * jnp.sum((x - c) * tuning(c, x, p), axis=0) / n
-    precision, silent = jnp.sqrt(n / (2 * variance + 1e-6)), jnp.exp(-scale * total) / 2
-    below, above = (
-        silent + jnp.sum(weights * jax.lax.erfc((edge + side * mean) * precision), axis=0) / 2
-        for side in (1, -1)
-    )
+    c, seen = p["criterion"], soa + p["bias"]
+    near = jnp.clip(seen, -p["span"], p["span"])  # Moments about this keep their digits.
+
+    def of_unit(place: Array) -> tuple[Array, ...]:
+        x = p["span"] * place
+        rate = gain(adapter_soa + p["bias"], x, p) * tuning(seen, x, p) + 1e-12
+        moments = rate, rate * (x - near), rate * (x - near) ** 2
+        return *moments, tuning(0 * c, x, p), (x - c) * tuning(c, x, p)
+
+    total, first, second, at_rest, pull = _summed(of_unit, _PLACES, soa)
+    scale = p["spikes"] / p["noise_factor"] ** 2 / at_rest
+    mean, variance = near + first / total, jnp.maximum(second / total - (first / total) ** 2, 0)
+    spikes, sharpness = scale * total, jax.lax.rsqrt(2 * variance + 1e-6)
+
+    def of_count(node: Array) -> tuple[Array, ...]:
+        n, weight = _poisson(node, spikes)
+        # The population is symmetric, so the decoder's correction at -c is minus that at c.
+        edge, precision = c + scale * pull / n, jnp.sqrt(n) * sharpness
+        return weight, *(weight * jax.lax.erfc((edge + x) * precision) for x in (mean, -mean))
+
+    weights, *tails = _summed(of_count, np.arange(_COUNTS) + 0.5, soa)
+    below, above = ((jnp.exp(-spikes) - jnp.expm1(-spikes) * x / weights) / 2 for x in tails)
     return below, jnp.maximum(1 - below - above, 0), above

@@ -138,9 +138,14 @@ class Given:
 
     def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
         """Those of the first and the last answer."""
-        _, linear = jax.linearize(lambda *parts: self(soa, p, State(*parts)), *state)
-        found = [linear(*(jnp.full_like(x, i == k) for i, x in enumerate(state))) for k in range(3)]
-        below, _, above = (Slope(1, State(*parts)) for parts in zip(*found, strict=True))
+
+        def along(way: Array) -> Three:
+            # `jax.linearize` would store every step of a loop in the answers.
+            steps = tuple(jnp.full_like(x, size) for x, size in zip(state, way, strict=True))
+            return jax.jvp(lambda *parts: self(soa, p, State(*parts)), tuple(state), steps)[1]
+
+        found = jax.vmap(along)(np.eye(3, dtype=state.offset.dtype))
+        below, _, above = (Slope(1, State(*parts)) for parts in found)
         return below, above
 
 
