@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import ndtri, softmax
 
-from _inference.crowd import Crowd
+from _inference.crowd import Crowd, Points
 from _inference.hierarchy import CONTRAST_SD, SPREAD_SD
 from _inference.proposals import log_student, student_draws
 from _inference.sites import first_sites, log_normal
@@ -48,13 +48,13 @@ def _grid(arms: Sequence[Arm], at: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def likelihoods(
-    crowd: Crowd, arms: Sequence[Arm], arm: Arm, at: int, rng: np.random.Generator
+    crowd: Crowd, truth: Points, arms: Sequence[Arm], arm: Arm, at: int, rng: np.random.Generator
 ) -> Pool:
     """By importance sampling under the truth, but for a wide prior on the parameter `at`."""
     size, people = len(arm.mean), len(crowd.problems)
     wide = np.where(np.arange(size) == at, np.hypot(1, arm.sd), arm.sd)
     mean, true, broad = (x[:, None, None] for x in (arm.mean, np.log(arm.sd), np.log(wide)))
-    sites, _ = first_sites(crowd, rng)
+    sites, _ = first_sites(crowd, rng, truth)
     frame = sites.frame(*(x.repeat(people, 1) for x in (mean, broad)))
     white = 1.1 * student_draws(rng, (size, people, _DRAWS))
     points = frame.place(white)

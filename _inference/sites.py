@@ -108,8 +108,13 @@ def _positive(matrix: np.ndarray) -> np.ndarray:
     return vectors * values.clip(0)[..., None, :] @ vectors.mT
 
 
-def first_sites(crowd: Crowd, rng: np.random.Generator) -> tuple[Sites, Points]:
-    """Laplace's approximation under a broad prior, and each person's mode."""
+def first_sites(
+    crowd: Crowd, rng: np.random.Generator, truth: Points | None = None
+) -> tuple[Sites, Points]:
+    """Laplace's approximation under a broad prior, and each person's mode.
+
+    Simulated people need no search: their modes are a short climb from their `truth`.
+    """
     size, people = len(crowd.scales), len(crowd.problems)
 
     def density(rows: np.ndarray) -> Steps[np.ndarray]:
@@ -118,14 +123,16 @@ def first_sites(crowd: Crowd, rng: np.random.Generator) -> tuple[Sites, Points]:
         return (crowd(points) - np.sum(points**2, 0) / 2 / _BROAD**2).ravel()
         yield
 
-    candidates = crowd.scatter(rng, _CANDIDATES * _STARTS).transpose(1, 2, 0)
-    values = run(density(candidates)).reshape(people, -1)
-    starts = np.vstack(
-        [x[best_of_lots(own, _STARTS)] for x, own in zip(candidates, values, strict=True)]
-    )
+    if truth is None:
+        candidates = crowd.scatter(rng, _CANDIDATES * _STARTS).transpose(1, 2, 0)
+        values = run(density(candidates)).reshape(people, -1)
+        lots = zip(candidates, values, strict=True)
+        starts, steps = np.vstack([x[best_of_lots(own, _STARTS)] for x, own in lots]), 5 * size
+    else:
+        starts, steps = truth[..., 0].T, 3 * size // 2
     slopes = difference_gradients(density, 0.005)
     summits = run(
-        climb(density, slopes, starts, tolerance=0.3, iterations=5 * size, aligned=True, patience=2)
+        climb(density, slopes, starts, tolerance=0.3, iterations=steps, aligned=True, patience=2)
     )
     best = summits.values.reshape(people, -1).argmax(1)
     modes = summits.points.reshape(people, -1, size)[range(people), best]

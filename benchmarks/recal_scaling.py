@@ -1,6 +1,7 @@
 """How do time and memory grow at ten times the usual size? Ratios should be about 10 or less."""
 
 import tempfile
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,11 @@ DESIGNS = {
 
 def designs():
     batch = PARAMS | {"bias": np.linspace(-30, 0, 1024)}
+    seeds = count()  # A fixed seed would keep its draws, but only those of a short exposure.
     work = {
         "moments": lambda data: jr.log_likelihood("causal-specific", batch, data),
         "monte-carlo": lambda data: jr.log_likelihood(
-            "causal-specific", PARAMS, data, engine="monte-carlo"
+            "causal-specific", PARAMS, data, engine="monte-carlo", seed=next(seeds)
         ),
         "fit": lambda data: jr.fit("causal-specific", data),
         "published fit": lambda data: jr.fit(jr.model("causal-specific").paper(), data),
@@ -43,14 +45,14 @@ def designs():
 
 def participants(folder):
     found = []
-    for count in (9, 90):
-        file = folder / f"{count}.csv"
-        params = jr.draw_parameters(jr.model("causal-specific").paper(), count)
+    for size in (9, 90):
+        file = folder / f"{size}.csv"
+        params = jr.draw_parameters(jr.model("causal-specific").paper(), size)
         jr.simulate("causal-specific", params).to_csv(file, index=False)
         found.append(
-            run_command("jaxrecal", "compare", file, "--paper", "--out", folder / str(count))
+            run_command("jaxrecal", "compare", file, "--paper", "--out", folder / str(size))
         )
-        print(f"{count} participants: {found[-1].seconds:.0f} s, {found[-1].gigabytes:.2f} GB")
+        print(f"{size} participants: {found[-1].seconds:.0f} s, {found[-1].gigabytes:.2f} GB")
     print("90 against 9: {:.1f}x the time, {:.2f}x the memory".format(*np.divide(*found[::-1])))
 
 

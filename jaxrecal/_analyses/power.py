@@ -124,7 +124,8 @@ class Plan:
         people = [simulate_data(laid, row, int(rng.integers(2**31)), "") for row in truth]
         layouts = [layout(self.model, data) for data in people]
         crowd = crowd_of(layouts, [MOMENTS] * len(people), self.scales)
-        return likelihoods(crowd, self.arms, arm, list(self.scales).index(self.parameter), rng)
+        at = list(self.scales).index(self.parameter)
+        return likelihoods(crowd, standard[..., None], self.arms, arm, at, rng)
 
     def jobs(self, seed: int) -> list[Job]:
         """The first group's pool, and then the second's."""

@@ -31,19 +31,19 @@ _covariates = click.option(
     "--covariates", type=PATH, metavar="FILE",
     help="More columns, with a row for each participant, such as participants.tsv.",
 )  # fmt: skip
-_DEMO_MODELS = [f"{x}-specific" for x in ("causal", "correction", "widening", "unchanged")]
+_DEMO_MODELS = [f"{family}-specific" for family in ("causal", "correction", "unchanged")]
 _DEMO = {
-    "bias": [-30, 10, -15],
-    "tau_a": [55, 85, 70],
-    "tau_v": [75, 60, 95],
-    "criterion": [85, 110, 100],
+    "bias": [-30, 10],
+    "tau_a": [55, 85],
+    "tau_v": [75, 60],
+    "criterion": [85, 110],
     "lapse": 0.02,
-    "p_common": [0.65, 0.5, 0.6],
-    "learning_rate": 0.005,
+    "p_common": [0.65, 0.5],
+    "learning_rate": 0.008,
     "sigma_common": 55,
     "sigma_separate": 260,
-    "sd_day": 10,
-    "sd_effect": 10,
+    "sd_day": 5,
+    "sd_effect": 5,
     "sd_window": 0.1,
     "sd_noise": 0.1,
 }
@@ -108,8 +108,9 @@ def report(folder: Path) -> None:
 @folder_option(default="demo-results/recal")
 @runner_options
 def demo(out: Path, seed: int, **options: Any) -> None:
-    """Simulate three causal-specific participants, and compare four models on them."""
+    """Simulate two causal-specific participants, and compare three models on them."""
     warm_up(options)
-    study = jr.read_trials(jr.simulate("causal-specific", _DEMO, seed=seed))
+    design = jr.Design([-700, -200, 0, 200, 700], range(-420, 421, 60), repeats=30)
+    study = jr.read_trials(jr.simulate("causal-specific", _DEMO, design, seed=seed))
     print_study(study)
     conclude(jr.compare(study, _DEMO_MODELS, out=out, seed=seed, **options), out)

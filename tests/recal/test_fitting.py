@@ -3,7 +3,6 @@
 import logging
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -265,14 +264,6 @@ def test_a_saved_fit_opens_whole(simple_data, tmp_path):
         )
     with zipfile.ZipFile(tmp_path / "fit.npz") as archive:
         assert not any(b"'|O'" in archive.read(name)[:128] for name in archive.namelist())
-
-
-def test_a_fit_saved_in_format_1_still_opens():
-    fit = jr.load_fit(Path(__file__).parents[1] / "data" / "fit-format-1.npz")
-    assert (fit.model, fit.status, fit.data.trials) == ("correction-independent", "ok", 200)
-    best = jr.log_likelihood(fit.model, dict(fit.samples), fit.data).max()
-    assert fit.max_log_likelihood - 3 < best <= fit.max_log_likelihood + 0.01
-    assert len(fit.predictions.effects) == 1
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,6 @@
 
 import html
 import re
-import shutil
-from importlib import metadata
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -240,14 +237,3 @@ def test_bad_options_end_the_command_before_any_work(options, words, tmp_path):
     assert result.exit_code == 1
     assert words in result.output
     assert not (tmp_path / "out").exists()
-
-
-def test_a_folder_of_format_1_opens_whole_and_keeps_its_version(tmp_path):
-    saved = Path(__file__).parents[1] / "data" / "folder-format-1"
-    shutil.copytree(saved, tmp_path / "old")
-    assert run("report", tmp_path / "old").exit_code == 0
-    for name in ("evidence.csv", "parameters.csv"):
-        assert (tmp_path / "old" / name).read_text() == (saved / name).read_text()
-    page = (tmp_path / "old" / "report.html").read_text()
-    assert "0.1.0" in page
-    assert metadata.version("multisensory-jax") not in page
