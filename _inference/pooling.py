@@ -83,7 +83,8 @@ def pool(gibbs: Gibbs) -> Pooled:
         gibbs.warm_up(_SWEEPS << attempt)
         states, trace, effective = _run(gibbs, _MOST_SWEEPS << attempt)
     people = np.concatenate([state.points for state in states.values()], -1)
-    return Pooled(trace, *_evidence(gibbs, states, trace), effective, people)
+    evidence = _evidence(gibbs, states, trace) if effective >= LEAST_EFFECTIVE else (np.nan, np.nan)
+    return Pooled(trace, *evidence, effective, people)
 
 
 def _log_weights(frame: Frame, log_density: np.ndarray, white: Points) -> np.ndarray:

@@ -37,6 +37,7 @@ CHECKS = {
     "fusion/test_choices.py": "leaky_sum or match_integration",
     "fusion/test_forward.py": "leaps_shorten",
     "fusion/test_observers.py": "plain_rollout",
+    "fusion/test_sweep.py": "trained_together",
 }
 
 

@@ -30,7 +30,8 @@ def assert_reports_again(program, saved, copy):
     shutil.copytree(saved, copy, ignore=shutil.ignore_patterns("*.csv", "*.html", "figures"))
     result = CliRunner().invoke(COMMANDS[program], ["report", str(copy)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert (tables := list(saved.glob("*.csv")))
+    tables = list(saved.glob("*.csv"))
+    assert tables
     for table in tables:
         old, new = pd.read_csv(table), pd.read_csv(copy / table.name)
         pd.testing.assert_frame_equal(new[old.columns], old, rtol=1e-6, obj=table.name)

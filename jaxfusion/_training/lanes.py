@@ -23,7 +23,8 @@ def in_lanes(kernel: Callable[..., Any], calls: Sequence[tuple], lanes: int) -> 
     """`kernel(*call)` for up to `lanes` calls. Those that differ only in their arrays are one."""
     if lanes == 1:
         return [kernel(*call) for call in calls]
-    alike, found = defaultdict(list), {}
+    alike = defaultdict(list)
+    found: dict[int, Any] = {}
     for index, call in enumerate(calls):
         leaves, structure = jax.tree.flatten(call)
         kinds = ((x.shape, x.dtype) if eqx.is_array(x) else x for x in leaves)

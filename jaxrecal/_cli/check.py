@@ -63,8 +63,7 @@ def _save_plot(table: DataFrame, plot: Path) -> None:
 
 def _print_design(table: DataFrame, ordered: list[str]) -> None:
     """One line per participant, and one per kind of block if they are few enough to read."""
-    from _multisensory.text import label
-
+    from _multisensory.typed import label
     from jaxrecal._data.records import DEFAULT_EXPOSURE_TRIALS
 
     def adapters(values: Iterable[float]) -> str:

@@ -39,7 +39,7 @@ def gain(adapter: Array, x: Array, p: Values) -> Array:
 def _summed(terms: Callable[[Array], tuple[Array, ...]], nodes: np.ndarray, like: Array) -> Any:
     """The sums of `terms` over the nodes. XLA's own reductions over a first axis are far slower."""
 
-    def add(sums: Any, node: Array) -> tuple[Any, None]:
+    def add(sums: Any, node: Any) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, sums, terms(node)), None
 
     nodes = nodes.astype(like.dtype)

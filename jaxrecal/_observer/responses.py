@@ -139,7 +139,7 @@ class Given:
     def slopes(self, soa: Array, p: Values, state: State) -> tuple[Slope, Slope]:
         """Those of the first and the last answer."""
 
-        def along(way: Array) -> Three:
+        def along(way: Any) -> Three:
             # `jax.linearize` would store every step of a loop in the answers.
             steps = tuple(jnp.full_like(x, size) for x, size in zip(state, way, strict=True))
             return jax.jvp(lambda *parts: self(soa, p, State(*parts)), tuple(state), steps)[1]

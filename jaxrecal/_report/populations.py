@@ -36,7 +36,7 @@ def typical_values(typical: pd.DataFrame) -> Figure:
         panel=_with_unit(typical), row=typical["cell"], value=typical["estimate"]
     )
     teams, _ = pd.factorize(typical["cell"].str.partition(", ")[0])
-    return _forest(table.assign(shade=[*map(colour, teams)]))[0]
+    return _forest(table.assign(shade=[*map(colour, teams.tolist())]))[0]
 
 
 def _comparisons(differences: pd.DataFrame) -> pd.Series:

@@ -1,6 +1,7 @@
 """The figure of the data as they were read."""
 
 import math
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -39,7 +40,9 @@ def raw_proportions(table: pd.DataFrame) -> Figure:
     for panel, ((label, task), own) in zip(axes, shown, strict=True):
         panel.axvline(0, **GUIDE)
         for (phase, response), curve in own.groupby(["phase", "response"], sort=False):
-            style = PHASE_STYLES[str(phase)] | {"color": RESPONSE_COLOURS[str(response)]}
+            style: dict[str, Any] = PHASE_STYLES[str(phase)] | {
+                "color": RESPONSE_COLOURS[str(response)]
+            }
             panel.plot(curve["soa_ms"], curve["proportion"], markersize=3, **style)
         name = _session_title(table, label) if alone else str(label)
         title(panel, f"{name}, {task}" if mixed else name)

@@ -57,7 +57,10 @@ def intervals(table: pd.DataFrame, *, value: str = "estimate", by: str = "parame
     columns = len(labels) if len(labels) <= most else min(most, -(-len(labels) // 2))
     height = 0.9 + 0.2 * lines + 0.3 * (len(teams) > 1) + 0.12 * table["participant"].nunique()
     drawn = table.assign(
-        panel=table[by], row=table["participant"], value=table[value], shade=[*map(colour, team)]
+        panel=table[by],
+        row=table["participant"],
+        value=table[value],
+        shade=[*map(colour, team.tolist())],
     )
     figure, axes = forest(drawn, columns, (max(7.8 / most, 6 / columns), height))
     for panel in axes if value == "difference" else ():

@@ -49,7 +49,7 @@ def test_sweep_then_report_then_report_of_an_unfinished_run(tmp_path):
         path.unlink()
     result = run("report out")
     assert result.exit_code == 3
-    assert "8 of 8 rows failed or are unfinished" in result.output
+    assert "Results that are not ok: 8." in result.output
 
 
 def test_sample_writes_the_trials_of_the_python_call():
