@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 _GAP = 2 / 72  # inches
 
@@ -19,21 +19,28 @@ def slant(labels: Sequence[Text]) -> None:
         text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
 
 
-def _crowded(panel: Axes) -> bool:
+def _upright(panel: Axes) -> list[Text]:
     low, high = sorted(panel.get_xlim())
-    upright = (x for x in panel.get_xticklabels() if x.get_text() and not x.get_rotation())
-    shown = (text for text in upright if low <= text.get_position()[0] <= high)
-    spans = sorted(tuple(text.get_window_extent().intervalx) for text in shown)
+    labels = (x for x in panel.get_xticklabels() if x.get_text() and not x.get_rotation())
+    return [text for text in labels if low <= text.get_position()[0] <= high]
+
+
+def _crowded(panel: Axes) -> bool:
+    spans = sorted(tuple(text.get_window_extent().intervalx) for text in _upright(panel))
     return any(b[0] - a[1] < _GAP * panel.figure.dpi for a, b in pairwise(spans))
 
 
 def _part(panel: Axes) -> None:
-    """Numbers become fewer. Names, and numbers that still do not fit, are turned."""
-    if isinstance(locator := panel.xaxis.get_major_locator(), MaxNLocator):
-        for bins in range(len(panel.get_xticks()) - 1, 0, -1):
-            locator.set_params(nbins=bins)
-            if not _crowded(panel):
-                return
+    """Numbers become fewer, with zero kept if it can be. Names, and all else, are turned."""
+    if isinstance(panel.xaxis.get_major_locator(), MaxNLocator):
+        ticks = [text.get_position()[0] for text in _upright(panel)]
+        for every in range(2, len(ticks)):
+            for offset in (0, ticks[0]):
+                panel.xaxis.set_major_locator(
+                    MultipleLocator(every * (ticks[1] - ticks[0]), offset)
+                )
+                if len(_upright(panel)) > 1 and not _crowded(panel):
+                    return
     slant(panel.get_xticklabels())
 
 

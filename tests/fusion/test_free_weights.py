@@ -2,10 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import jaxfusion as jf
+
+# scikit-learn 1.10 renames C, and the versions before it know no other name.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 
 
 def assert_matches_regression(kernel, features, right):

@@ -106,7 +106,7 @@ def test_comments_position_unused_names_and_use_do_not():
 
 
 def test_the_digest_is_the_same_in_another_process():
-    script = SOURCE + "from _multisensory.files import digest\nprint(digest(rule))"
+    script = SOURCE + "from _multisensory.digest import digest\nprint(digest(rule))"
     environment = os.environ | {"PYTHONHASHSEED": "123"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == digest(rule_of(SOURCE))

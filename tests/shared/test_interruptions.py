@@ -15,10 +15,11 @@ from _multisensory.job import job_seed
 SCRIPT = """
 import functools, os, pathlib, signal, sys, time, zipfile
 import click
-from _multisensory.command import Commands, runner_options
+from _multisensory.command import Commands
 from _multisensory.folder import ResultFolder
 from _multisensory.job import Job, job_seed
 from _multisensory.jobs import run_jobs
+from _multisensory.options import runner_options
 
 def work(seed, seconds):
     os.getppid = lambda parent=os.getppid(): parent  # As on Windows, where it never changes.
