@@ -46,7 +46,8 @@ def grid(
     size = (max(2.1, 7 / columns), max(height, 3.6 / rows))
     figure, axes = wrapped(count, columns, size=size, **options)
     for panel in axes:
-        panel.locator_params(nbins=4)
+        panel.locator_params(axis="x", nbins=max(4, int(size[0])))
+        panel.locator_params(axis="y", nbins=max(4, int(1.7 * size[1])))
     return figure, axes
 
 
@@ -60,7 +61,7 @@ def forest(
         at, shades = own["row"].map(rows.index), list(own["shade"])
         panel.hlines(at, own["lower"], own["upper"], color=shades, linewidth=1.2)
         panel.scatter(own["value"], at, c=shades, s=11, zorder=3)
-        panel.locator_params(axis="x", nbins=3)
+        panel.locator_params(axis="x", nbins=max(3, int(size[0])))
         title(panel, name)
     axes[0].set_yticks(range(len(rows)), row_labels(rows))
     axes[0].set_ylim(len(rows) - 0.3, -0.7)
