@@ -34,6 +34,8 @@ def assert_reports_again(program, saved, copy):
     assert tables
     for table in tables:
         old, new = pd.read_csv(table), pd.read_csv(copy / table.name)
+        if table.name == "contrasts.csv":  # More pairs are compared today.
+            new = old[["observer", "minus", "task"]].merge(new)
         pd.testing.assert_frame_equal(new[old.columns], old, rtol=1e-6, obj=table.name)
     assert "0.1.0" in (copy / "report.html").read_text(encoding="utf-8")
 
