@@ -38,12 +38,12 @@ _DEMO = {
     "tau_v": [75, 60],
     "criterion": [85, 110],
     "lapse": 0.02,
-    "p_common": [0.65, 0.5],
+    "p_common": [0.7, 0.6],
     "learning_rate": 0.008,
     "sigma_common": 55,
     "sigma_separate": 260,
     "sd_day": 5,
-    "sd_effect": 5,
+    "sd_effect": 3,
     "sd_window": 0.1,
     "sd_noise": 0.1,
 }
@@ -110,7 +110,7 @@ def report(folder: Path) -> None:
 def demo(out: Path, seed: int, **options: Any) -> None:
     """Simulate two causal-specific participants, and compare three models on them."""
     warm_up(options)
-    design = jr.Design([-700, -200, 0, 200, 700], range(-420, 421, 60), repeats=30)
+    design = jr.Design([-700, -250, 150, 300, 700], range(-420, 421, 60), repeats=40)
     study = jr.read_trials(jr.simulate("causal-specific", _DEMO, design, seed=seed))
     print_study(study)
     conclude(jr.compare(study, _DEMO_MODELS, out=out, seed=seed, **options), out)
