@@ -121,11 +121,10 @@ def recal(folder):
 def people(folder):
     """Populations, and trials in order."""
     model = jr.model("contingent-independent")
-    known = model.fix(sd_day=10)  # One pre-test for all sessions cannot tell it from sd_effect.
     for count in (8, 80):
         table = jr.simulate(model, jr.draw_parameters(model, count, SMALL), SMALL)
         study = jr.read_trials(table.assign(group=table["participant"].astype(int) % 2))
-        yield f"fit_population of {count}", lambda s=study: jr.fit_population(known, s)
+        yield f"fit_population of {count}", lambda s=study: jr.fit_population(model, s)
         yield f"describe with groups, {count}", lambda s=study: jr.describe(s, progress=False)
     yield "power", lambda: jr.power({"tau": 1.3}, model, SMALL, progress=False)
     fast = model.trial_by_trial()

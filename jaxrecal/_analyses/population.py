@@ -31,7 +31,7 @@ from jaxrecal._likelihood.engines import MOMENTS, Engine
 from jaxrecal._likelihood.layout import Layout
 from jaxrecal._likelihood.model import Model
 from jaxrecal._likelihood.parameters import Parameter
-from jaxrecal._likelihood.windows import by_window, from_window, names_of
+from jaxrecal._likelihood.pooled import from_pooled, pooled_parameters, pooled_problem
 
 MAX_PARAMETERS = 30
 MAX_PEOPLE = 5000
@@ -59,11 +59,7 @@ def scale_of(parameter: Parameter, exposure_trials: float) -> Scale:
 def scales_of(layouts: Sequence[Layout]) -> dict[str, Scale]:
     """Of every parameter that anyone has."""
     length = float(np.median([laid.exposure_length for laid in layouts]))
-    rows = {
-        name: laid.model.parameter(label)
-        for laid in layouts
-        for name, label in zip(names_of(laid), laid.names, strict=True)
-    }
+    rows = {name: own for laid in layouts for name, own in pooled_parameters(laid).items()}
     return {name: scale_of(parameter, length) for name, parameter in rows.items()}
 
 
@@ -72,7 +68,7 @@ def crowd_of(
 ) -> Crowd:
     """Everyone's likelihood, each by their own engine."""
     problems = cropped([laid.problem(own) for laid, own in zip(layouts, engines, strict=True)])
-    return Crowd(list(map(by_window, layouts, problems)), scales)
+    return Crowd(list(map(pooled_problem, layouts, problems)), scales)
 
 
 def _may_be_fast(laid: Layout, rng: np.random.Generator) -> Steps[bool]:
@@ -174,21 +170,20 @@ class Cohort:
         )
 
     def _draws(self, person: int, found: Pooled) -> pd.DataFrame:
-        """Of the model's own parameters, and of any window's."""
+        """Of the pooled parameters, and of the model's own."""
         assert found.people is not None
         laid, standard = (
             self._layouts[person],
             dict(zip(self.scales, found.people[:, person], strict=True)),
         )
         own = pd.DataFrame(
-            {name: self.scales[name].natural(standard[name]) for name in names_of(laid)}
+            {name: self.scales[name].natural(standard[name]) for name in pooled_parameters(laid)}
         )
-        return own.assign(**dict(zip(laid.names, from_window(laid, own.to_numpy()).T, strict=True)))
+        return own.assign(**dict(zip(laid.names, from_pooled(laid, own.to_numpy()).T, strict=True)))
 
     def _estimates(self, draws: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
-        units = {"bias": "ms", "criterion": "ms"} | {
-            name: scale.unit for name, scale in self.scales.items()
-        }
+        units = {x: self.model.parameter(x).unit for laid in self._layouts for x in laid.names}
+        units |= {name: scale.unit for name, scale in self.scales.items()}
         parts = [
             pd.DataFrame(
                 {

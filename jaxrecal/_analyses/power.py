@@ -27,7 +27,7 @@ from jaxrecal._likelihood.engines import MOMENTS
 from jaxrecal._likelihood.evaluate import design_layout
 from jaxrecal._likelihood.layout import layout
 from jaxrecal._likelihood.model import Model
-from jaxrecal._likelihood.windows import from_window, to_window
+from jaxrecal._likelihood.pooled import from_pooled, to_pooled
 
 POOL = 600
 _PEOPLE_IN_A_JOB = 100
@@ -64,7 +64,7 @@ class Plan:
         if unknown := [name for name in (*difference, *given) if name not in scales]:
             raise InputError(f"{model.name} has no {unknown[0]} here. It has {', '.join(scales)}.")
         rows = draw_rows(laid, 500, 0, None if isinstance(source, Population) else source)
-        rows = to_window(laid, rows)
+        rows = to_pooled(laid, rows)
         standard = np.array([s.standard(x) for s, x in zip(scales.values(), rows.T, strict=True)])
         mean, sd = standard.mean(1), standard.std(1)
         known = _fitted(source, scales) if isinstance(source, Population) else {}
@@ -120,7 +120,7 @@ class Plan:
             s.natural(z).clip(*s.domain)
             for s, z in zip(self.scales.values(), standard, strict=True)
         ]
-        truth = from_window(laid, np.transpose(rows))
+        truth = from_pooled(laid, np.transpose(rows))
         people = [simulate_data(laid, row, int(rng.integers(2**31)), "") for row in truth]
         layouts = [layout(self.model, data) for data in people]
         crowd = crowd_of(layouts, [MOMENTS] * len(people), self.scales)

@@ -22,7 +22,7 @@ def approximate_power():
     """What `power` gives for the studies in which one rate is half the other."""
     design = jr.Design([-250, 250], ages.SOAS, repeats=10, tasks="simultaneity", pretest="shared")
     shared = {"bias": (-10, 25), "lapse": (0.02, 0), "post_window": (-0.1, 0.025)}
-    shared |= {"sd_day": (13, 0.25), "sd_effect": (10, 0.25), "learning_rate": (0.0008, 0.35)}
+    shared |= {"sd_total": (16.8, 0.18), "sd_ratio": (0.77, 0.35), "learning_rate": (0.0008, 0.35)}
     shared |= {"sd_window": (0.2, 0.25), "sd_noise": (0.2, 0.25)}
     model, halved = jr.model("correction-independent"), {"learning_rate": 0.5}
     older, young = (

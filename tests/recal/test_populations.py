@@ -10,7 +10,7 @@ from benchmarks.recal_baseline import PARAMS
 from jaxrecal._analyses.predictors import Question
 from jaxrecal._cli import main
 from jaxrecal._data.covariates import with_groups, with_table
-from jaxrecal._likelihood import windows
+from jaxrecal._likelihood import pooled
 from jaxrecal._likelihood.cropping import cropped
 from jaxrecal._likelihood.layout import layout
 from tests.recal import ages
@@ -106,16 +106,19 @@ def test_cropped_data_have_the_same_likelihood(trials):
 
 
 @pytest.mark.usefixtures("quick_compilation")
-def test_a_causal_model_by_its_window_is_the_same_model(causal_data):
-    laid = layout(jr.model("causal-specific").paper(), causal_data)
-    rows = laid.matrix(PARAMS)[None]
-    moved, (lo, hi) = windows.to_window(laid, rows), jr.decision_bounds(laid.model, PARAMS)
-    named = dict(zip(windows.names_of(laid), moved[0], strict=True))
+def test_a_causal_model_in_its_pooled_parameters_is_the_same_model(causal_data):
+    laid = layout(jr.model("causal-specific"), causal_data)
+    params = PARAMS | {"sd_day": 9, "sd_effect": 12, "sd_window": 0.1}
+    params |= {"post_window": 0, "sd_noise": 0.1}
+    rows = laid.matrix(params)[None]
+    moved, (lo, hi) = pooled.to_pooled(laid, rows), jr.decision_bounds(laid.model, PARAMS)
+    named = dict(zip(pooled.pooled_parameters(laid), moved[0], strict=True))
+    assert (named["sd_total"], named["sd_ratio"]) == pytest.approx((15, 4 / 3))
     assert named["half_window"] == pytest.approx((hi - lo) / 2, abs=0.01)
     assert named["window_bias"] == pytest.approx(PARAMS["bias"] - (lo + hi) / 2, abs=0.01)
-    np.testing.assert_allclose(windows.from_window(laid, moved), rows, rtol=1e-3)
-    found = windows.by_window(laid, laid.problem()).log_likelihood_at(moved[0])
-    assert found == pytest.approx(jr.log_likelihood(laid.model, PARAMS, causal_data), abs=0.01)
+    np.testing.assert_allclose(pooled.from_pooled(laid, moved), rows, rtol=1e-3)
+    found = pooled.pooled_problem(laid, laid.problem()).log_likelihood_at(moved[0])
+    assert found == pytest.approx(jr.log_likelihood(laid.model, params, causal_data), abs=0.01)
 
 
 def test_describe_pools_each_measure_and_other_predictors_reuse_the_fits(trials, tmp_path):
