@@ -1,8 +1,10 @@
 """Exact moves for a population and its people, in sixteen chains at once.
 
-A sweep makes three kinds of move, each of which leaves the joint posterior as it is:
+A sweep makes four kinds of move, each of which leaves the joint posterior as it is:
 
 - each person, from their normal stand-in;
+- one parameter of each person, from the population. This reaches and leaves the long tails where
+  a likelihood is flat, and its stand-in is far too thin;
 - the means and sds given the people, which needs no likelihood and is quick where people are
   measured well;
 - one parameter's means and sds, with every person carried along so that they keep their place in
@@ -103,14 +105,29 @@ class Gibbs:
         chance = np.exp(np.minimum(np.nan_to_num(gain, nan=-np.inf), 0))
         return self.rng.random(gain.shape) < chance, chance.mean(-1, keepdims=True)
 
-    def _move_people(self, adapt: bool) -> None:
+    def _offer(self, points: Points, hastings: np.ndarray) -> np.ndarray:
+        """Let each person in each chain take or leave a point. It gives their mean chances."""
         old = self.state
-        white, hastings = crank(old.frame.whiten(old.points), self.reach, self.rng)
-        points = old.frame.place(white)
         new = State(*old[:4], points, self.crowd(points))
         moved, chance = self._decide(new.log_density - old.log_density + hastings)
         self.state = _chosen(moved, new, old)
+        return chance
+
+    def _move_people(self, adapt: bool) -> None:
+        old = self.state
+        white, hastings = crank(old.frame.whiten(old.points), self.reach, self.rng)
+        chance = self._offer(old.frame.place(white), hastings)
         self.reach = adapted(self.reach, chance) if adapt else self.reach
+
+    def _redraw(self) -> None:
+        """Parameters that mix slowly are chosen most."""
+        old, weights = self.state, np.array([lot.rate for lot in self.lots]) ** 2
+        each = [lot.parameter for lot in self.lots]
+        chosen = self.rng.choice(each, old.log_likelihood.shape, p=weights / weights.sum())
+        drawn = old.mean + np.exp(old.log_sd) * self.rng.standard_normal(chosen.shape)
+        points = np.where(np.arange(len(drawn))[:, None, None] == chosen, drawn, old.points)
+        before, after = (log_normal(x, old.mean, old.log_sd) for x in (old.points, points))
+        self._offer(points, before - after)
 
     def _move_parts(self, parts: list[Part], adapt: bool) -> None:
         old = self.state
@@ -146,6 +163,7 @@ class Gibbs:
     def sweep(self, held: list[State] | None = None) -> State:
         """One of each move that is due. Given `held`, reaches adapt, and the state joins it."""
         self._move_people(held is not None)
+        self._redraw()
         if held is not None:
             held.append(self.state.light())
         self._move_given_people()
