@@ -1,5 +1,6 @@
 """The posterior and evidence of a population of people with any likelihood."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -32,13 +33,20 @@ class Pooled(NamedTuple):
     people: Float[np.ndarray, "parameter person draw"] | None = None
 
     @property
-    def failure(self) -> str:
-        """Why it is not to be trusted; empty if it is."""
-        return (self.effective < LEAST_EFFECTIVE) * (
+    def stable(self) -> bool:
+        """Whether it is to be trusted."""
+        return self.effective >= LEAST_EFFECTIVE
+
+    def failure(self, each: Mapping[str, float]) -> str:
+        """What to do if it is not, given each parameter's effective draws."""
+        slowest = [
+            name for name in sorted(each, key=each.__getitem__)[:3] if each[name] < LEAST_EFFECTIVE
+        ]
+        return (
             f"The population's chains are not stable: they give {self.effective:.0f} effective "
             f"draws, of the {LEAST_EFFECTIVE} that are needed. Use fewer predictors, or fix "
             "parameters that these data say little about."
-        )
+        ) + f" The slowest: {', '.join(slowest)}." * bool(slowest)
 
 
 def _run(gibbs: Gibbs, most: int) -> tuple[dict[int, State], Trace, float]:

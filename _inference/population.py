@@ -94,8 +94,9 @@ class Population(Record):
     ) -> Self:
         """The tables of a posterior. `spreads` names the sds."""
         head["effective_draws"] = found.effective
-        if found.failure:
-            return cls(status="not_converged", message=found.failure, **head)
+        if not found.stable:
+            each = dict(zip(scales, hierarchy.effective(found.trace), strict=True))
+            return cls(status="not_converged", message=found.failure(each), **head)
         if design.confounded:
             head["message"] = (
                 f"These data cannot tell {', '.join(design.confounded)} from the other terms, "

@@ -9,6 +9,9 @@ from scipy.special import digamma, expit, gammainc, gammaln, logsumexp, softmax,
 
 from _multisensory.errors import InputError
 
+DECISIVE = 3.0
+"""A lead, in nats, that counts as telling two models apart: odds of 20 to 1."""
+
 
 class Selection(NamedTuple):
     """What a group's evidences say about how common each model is in the population.

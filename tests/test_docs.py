@@ -36,7 +36,6 @@ def run_command(line, *, may_be_outside=False):
     assert result.exit_code == expected, result.output
 
 
-@pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing:FutureWarning")
 @pytest.mark.parametrize(
     "page",
     [p for p in PAGES if re.search("```(python|sh)", p.read_text())],

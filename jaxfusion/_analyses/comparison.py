@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from _inference.selection import ranked
+from _inference.selection import DECISIVE, ranked
 from _multisensory.files import write_table
 from _multisensory.job import Outcome
 
@@ -16,8 +16,6 @@ from .._choices.fit import ChoiceFit
 from .._choices.free import FreeWeights
 from .._choices.observers import GUESSER
 
-DECISIVE = 3.0
-"""A lead, in nats, that counts as telling two observers apart: odds of 20 to 1."""
 TABLES = ("ranking", "subjects", "evidence", "parameters", "kernel", "pairs")
 
 

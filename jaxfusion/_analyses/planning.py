@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from _inference.selection import DECISIVE
 from _multisensory.cache import use_compilation_cache
 from _multisensory.checks import checked_seed
 from _multisensory.digest import digest
@@ -31,7 +32,6 @@ from .._observers.saving import Record
 from .._tasks.names import as_task
 from .._tasks.task import Task
 from .._training.train import purpose_key
-from .comparison import DECISIVE
 from .fitting import Observers, candidates
 from .sweep import labelled
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from _inference.selection import DECISIVE
 from _multisensory.page import Section
 
-from .._analyses.comparison import DECISIVE, ChoiceComparison
+from .._analyses.comparison import ChoiceComparison
 from .._choices.checks import MISFIT_P
 from .._choices.observers import GUESSER
 from .choice_figures import plot_curves, plot_evidence, plot_kernel, plot_pairs, plot_parameters
@@ -34,17 +35,12 @@ class Account(NamedTuple):
     settings: dict[str, Any]
 
 
-def worded(table: pd.DataFrame, **headings: str) -> pd.DataFrame:
-    """The table with headings in words."""
-    return table.rename(columns=lambda name: headings.get(name, name.replace("_", " ")))
-
-
 def comparison_account(found: ChoiceComparison) -> Account:
     """The finding, and then the evidence, the best observer's fit and the free weights."""
     level, sections, ranking = f"{100 * found.settings['level']:g}%", [], found.ranking
     if len(ranking):
         group = ["wins", "frequency", "protected_exceedance"] * (len(found.subjects) > 1)
-        ranking = worded(ranking[["observer", "log_evidence", "summed", *group]], **_HEADINGS)
+        ranking = ranking[["observer", "log_evidence", "summed", *group]].rename(columns=_HEADINGS)
         sections = _observer_sections(found, ranking, level)
     if found.weights:
         sections += _weight_sections(found, level)
@@ -144,7 +140,7 @@ def _observer_sections(found: ChoiceComparison, ranking: pd.DataFrame, level: st
             "Each subject",
             f"A p below {MISFIT_P:g} means that free weights find something in the choices that "
             "the best observer lacks.",
-            table=worded(found.subjects, **_HEADINGS),
+            table=found.subjects.rename(columns=_HEADINGS),
         ),
         Section(
             "Parameters",
@@ -179,7 +175,7 @@ def _weight_sections(found: ChoiceComparison, level: str) -> list[Section]:
         f"step. It assumes no observer. {bars}",
         "kernel",
         partial(plot_kernel, found.kernel, found.settings["level"]),
-        worded(found.kernel, up_to_steps="in trials of up to these steps"),
+        found.kernel.rename(columns={"up_to_steps": "in trials of up to these steps"}),
     )
     pairs = Section(
         "Pairs",
@@ -187,6 +183,6 @@ def _weight_sections(found: ChoiceComparison, level: str) -> list[Section]:
         f"weights. It is 0 for a subject who adds signals up. {bars}",
         "pairs",
         partial(plot_pairs, found.pairs, found.settings["level"]),
-        worded(found.pairs, log_bayes_factor="log Bayes factor of all pairs"),
+        found.pairs.rename(columns={"log_bayes_factor": "log Bayes factor of all pairs"}),
     )
     return [kernel, pairs] if len(found.pairs) else [kernel]

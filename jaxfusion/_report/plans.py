@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from _inference.selection import DECISIVE
 from _multisensory.page import Section
 
-from .._analyses.comparison import DECISIVE
 from .._analyses.planning import ExperimentPlan
 from .choice_figures import plot_tasks
-from .choices import Account, worded
+from .choices import Account
 
 
 def plan_account(found: ExperimentPlan) -> Account:
@@ -18,7 +18,9 @@ def plan_account(found: ExperimentPlan) -> Account:
     if not found.best:
         return Account("Plan", ["No task could be ranked."], found.ranking, [], settings)
     columns = ["task", "observer", "rival", "accuracy", "trials", "nats"]
-    ranking = worded(found.ranking[columns], rival="closest rival", accuracy="share correct")
+    ranking = found.ranking[columns].rename(
+        columns={"rival": "closest rival", "accuracy": "share correct"}
+    )
     sections = [
         Section(
             "Tasks",
@@ -36,7 +38,7 @@ def plan_account(found: ExperimentPlan) -> Account:
                 "Recovery",
                 f"Subjects simulated on task {found.best}, and fitted with every observer and the "
                 f"guesser. Decisively means by {DECISIVE:g} nats or more.",
-                table=worded(found.identified),
+                table=found.identified,
             ),
             Section("Who was taken for whom", table=fitted.unstack(fill_value=0).reset_index()),
         ]

@@ -151,7 +151,7 @@ class Cohort:
                 own and run(_agrees(laid, table, rng))
                 for own, laid, table in zip(fast, self._layouts, draws, strict=True)
             ]
-            if found.failure or agreed == fast:
+            if not found.stable or agreed == fast:
                 break
             if self.model.history:
                 who = self.people[int(np.argmin(agreed))].participant
@@ -163,11 +163,9 @@ class Cohort:
         population = Population.of(
             found, hierarchy, self.design, self.scales, spreads.tolist(), **head
         )
-        return (
-            population
-            if found.failure
-            else replace(population, parameters=self._estimates(draws, settings.level))
-        )
+        if not found.stable:
+            return population
+        return replace(population, parameters=self._estimates(draws, settings.level))
 
     def _draws(self, person: int, found: Pooled) -> pd.DataFrame:
         """Of the pooled parameters, and of the model's own."""

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, stdtr
 
+from _inference.selection import DECISIVE
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.contrasts import t_reach
 from jaxrecal._fitting.result import Fit
 from jaxrecal._likelihood.catalogue import BUILT_IN, NULL_FAMILY
 from jaxrecal._likelihood.parameters import name_of
 
-DECISIVE = 3.0  # nats: odds of 20 to 1
 _AGAINST = 0.01  # one-sided
 _FORMS = ("specific", "independent")
 _OF_THE_NULL = {p.name for form in _FORMS for p in BUILT_IN[f"{NULL_FAMILY}-{form}"].parameters}

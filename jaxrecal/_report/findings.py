@@ -6,13 +6,14 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from _inference.selection import DECISIVE
 from jaxrecal._analyses import curves
 from jaxrecal._analyses.compare import Comparison
 from jaxrecal._analyses.describe import PAPERS_MEASURE, Description
 from jaxrecal._analyses.fits import Fits
 from jaxrecal._analyses.rapid import WITH, WITHOUT, Rapid, mean_sizes, rapid, sizes
 from jaxrecal._analyses.recover import Recovery
-from jaxrecal._analyses.verdict import DECISIVE, Contest, Direction, Verdict, direction, verdict
+from jaxrecal._analyses.verdict import Contest, Direction, Verdict, direction, verdict
 from jaxrecal._data.records import SIGN_CONVENTION
 from jaxrecal._fitting.result import Fit, exposure_note
 from jaxrecal._likelihood.catalogue import NULL_FAMILY

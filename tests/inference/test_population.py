@@ -131,6 +131,7 @@ def test_a_fit_with_too_few_effective_draws_has_no_numbers(toy, monkeypatch):
         monkeypatch.setattr(pooling, name, value)
     found = toy[-1]()
     assert found.status == "not_converged" and "effective draws" in found.message
+    assert set(found.message.partition("The slowest: ")[2][:-1].split(", ")) == set(SCALES)
     assert found.coefficients.empty and found.parameters.empty and np.isnan(found.log_evidence)
     with pytest.raises(InputError, match="Only a valid fit"):
         found.to_arviz()

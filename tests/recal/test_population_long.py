@@ -65,6 +65,14 @@ def test_coefficients_and_sds_are_those_of_nuts(seed, monkeypatch):
     assert len(gaps.dropna()) == 20 and gaps.max() < 0.2
 
 
+def test_eighty_people_with_one_pre_test_converge():
+    study = jr.read_trials(ages.study(ages.ROWS["halved"], 0, each=40))
+    found = jr.fit_population("correction-independent", study)
+    assert found.status == "ok", found.message
+    totals = found.typical.query("parameter == 'sd_total'")
+    assert len(totals) == 2 and totals["estimate"].between(10, 25).all()  # The truth is 17 ms.
+
+
 def test_shorter_post_tests_show_no_change_in_the_jnd():
     rng, tables = np.random.default_rng(0), []
     for i in range(100):
