@@ -60,8 +60,8 @@ def fits():
 
     def compare():
         comparison = jr.compare(study, progress=False)
-        assert len(comparison.kept) >= 7, comparison.problems
-        assert comparison.ranking["summed"].iloc[0] > 10, comparison.ranking
+        assert len(comparison.kept) >= 7, f"{len(comparison.problems)} fits are not ok."
+        assert comparison.ranking["summed"].iloc[0] > 10, "No model beats the null."
 
     return best_seconds(compare, budget=0, least=1)
 
@@ -70,7 +70,9 @@ def thousand():
     """Seconds to simulate and fit 1,000 participants. Their intervals must hold the truth."""
     start = time.perf_counter()
     recovery = jr.recover_parameters(participants=1000, progress=False)
-    assert len(recovery.kept) >= 950 and recovery.accuracy["coverage"].mean() > 0.83
+    assert len(recovery.kept) >= 950, f"{len(recovery.problems)} fits are not ok."
+    coverage = recovery.accuracy["coverage"].mean()
+    assert coverage > 0.83, f"The 90% intervals hold {coverage:.0%} of the true values."
     return time.perf_counter() - start
 
 
@@ -80,7 +82,8 @@ def networks():
     table = jf.sweep(
         ["rnn"], [*map(str, range(1, 9)), "uniform", "levy"], repeats=5, test_trials=4000
     )
-    assert table.loc[table["train_task"] == table["test_task"], "gap"].mean() < 0.01
+    gap = table.loc[table["train_task"] == table["test_task"], "gap"].mean(skipna=False)
+    assert gap < 0.01, f"The networks are {100 * gap:.1f} points short of ideal."
     return time.perf_counter() - start
 
 
