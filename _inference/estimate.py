@@ -21,6 +21,7 @@ class Estimate:
         optimum: The parameters of a point fit.
         placed: The samples in the model's own coordinates, if those were used.
         failure: Why the fitter did not converge; empty if it did.
+        mean_log_likelihood: Over the samples.
     """
 
     samples: Float[np.ndarray, "sample parameter"]
@@ -31,6 +32,7 @@ class Estimate:
     optimum: Float[np.ndarray, " parameter"] | None = None
     placed: Float[np.ndarray, "sample parameter"] | None = None
     failure: str = ""
+    mean_log_likelihood: float = np.nan
 
     @property
     def rows(self) -> Float[np.ndarray, "draw parameter"]:

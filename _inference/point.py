@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -113,7 +114,8 @@ def _finish(
     top = float((yield from objective.log_likelihood(best[None]))[0])
     bic = len(best) * np.log(objective.problem.observations) - 2 * top
     samples = np.clip(samples, lower, upper)
-    return Estimate(samples, -bic / 2, np.nan, top, objective.evaluations, best, failure=failure)
+    found = Estimate(samples, -bic / 2, np.nan, top, objective.evaluations, best, failure=failure)
+    return replace(found, mean_log_likelihood=top - len(best) / 2)
 
 
 def _best_starts(objective: _Objective, rng: np.random.Generator, count: int) -> Steps[Points]:

@@ -97,6 +97,7 @@ class Result(Record):
     log_evidence: float = np.nan
     log_evidence_se: float = np.nan
     max_log_likelihood: float = np.nan
+    mean_log_likelihood: float = np.nan
     evaluations: int = 0
     observations: int = 0
     version: str = field(default_factory=lambda: current_versions()["multisensory-jax"])
@@ -126,6 +127,7 @@ class Result(Record):
             log_evidence=estimate.log_evidence,
             log_evidence_se=estimate.log_evidence_se,
             max_log_likelihood=estimate.max_log_likelihood,
+            mean_log_likelihood=estimate.mean_log_likelihood,
             evaluations=estimate.evaluations,
             parameters=pd.DataFrame(
                 {"parameter": prior.names, **table, "sd": sd}

@@ -170,6 +170,7 @@ def _sample(
         0,
         placed=final.at.placed[chosen] if target.own else None,
         failure="" if se <= max(LARGEST_SE, target_se) else failure,
+        mean_log_likelihood=float(final.at.log_likelihood[chosen].mean()),
     )
 
 

@@ -72,11 +72,14 @@ def fit_by_vbmc(
             break
     converged, _, posterior, result = max(attempts, key=lambda attempt: attempt[:2])
     failure = f"VBMC did not converge; its ELBO was {result['elbo']:.1f}. {result['message']}"
+    samples = rng.permutation(posterior.sample(SAMPLES)[0])
+    fits = yield from guide.problem.log_likelihood(samples, 0)
     return Estimate(
-        rng.permutation(posterior.sample(SAMPLES)[0]),
+        samples,
         float(result["elbo"]),
         float(result["elbo_sd"]),
         max(seen),
         guide.evaluations + len(seen),
         failure="" if converged else failure,
+        mean_log_likelihood=float(fits.mean()),
     )

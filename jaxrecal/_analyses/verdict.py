@@ -29,6 +29,7 @@ class Contest(NamedTuple):
         carrier: A participant without whom less than half of the lead, and no decisive one, is
             left; or `""`.
         rest: The lead without the participant who adds most to it.
+        mimic: A rival that fits about as well, so that the lead is the priors'; or `""`.
     """
 
     first: str
@@ -36,11 +37,12 @@ class Contest(NamedTuple):
     lead: float
     carrier: str
     rest: float
+    mimic: str = ""
 
     @property
     def winner(self) -> str:
         """The leader, if the evidence supports it for the group, or else `""`."""
-        return self.first if self.lead >= DECISIVE and not self.carrier else ""
+        return self.first if self.lead >= DECISIVE and not (self.carrier or self.mimic) else ""
 
 
 def contest(factors: pd.DataFrame, hypotheses: Mapping[str, Hypothesis]) -> Contest:
@@ -60,6 +62,24 @@ def contest(factors: pd.DataFrame, hypotheses: Mapping[str, Hypothesis]) -> Cont
     carried = len(factors) > 1 and lead >= DECISIVE and min(without) < min(DECISIVE, lead / 2)
     carrier = str(factors.index[int(np.argmin(without))]) if carried else ""
     return Contest(first, others[0], float(lead), carrier, float(min(without)))
+
+
+def _mimic(
+    comparison: Comparison, people: list[str], families: Mapping[str, Sequence[str]], first: str
+) -> str:
+    """The best fitting other family, unless `first` fits clearly better.
+
+    A family whose priors suit the people gains a little from each of them, even where all families
+    predict the same, and in a group that adds up to a decisive lead. The posterior mean of the log
+    likelihood has no such part. It falls by half a nat for each parameter that the data measure,
+    so a gain under that for each person may be only a rival's spare parameter.
+    """
+    fit = {
+        family: sum(max(comparison.fits[k, m].mean_log_likelihood for m in models) for k in people)
+        for family, models in families.items()
+    }
+    own, rival = fit.pop(first), max(fit, key=fit.__getitem__)
+    return rival if own - fit[rival] < len(people) / 2 else ""
 
 
 class Direction(NamedTuple):
@@ -160,12 +180,15 @@ def verdict(comparison: Comparison) -> Verdict:
     forms = {m: form(comparison.fits[everyone[0], m]) for own in plain.values() for m in own}
     paired = [own for own in plain.values() if {*_FORMS} <= {*map(forms.get, own)}]
     distinct = sum(len({*map(forms.get, own)}) for own in plain.values())
-    adapting = {name: [models] for name, models in families.items() if name != NULL_FAMILY}
+    adapting = {name: models for name, models in families.items() if name != NULL_FAMILY}
+    mechanism = between(exposed, {name: [models] for name, models in adapting.items()})
+    if mechanism and mechanism.winner:
+        mechanism = mechanism._replace(mimic=_mimic(comparison, exposed, adapting, mechanism.first))
     null = [families[NULL_FAMILY]] if families else []
     singly = {model: [[model]] for model in comparison.models}
     return Verdict(
-        between(exposed, {"adapt": [own for (own,) in adapting.values()], NULL_FAMILY: null}),
-        between(exposed, adapting),
+        between(exposed, {"adapt": [*adapting.values()], NULL_FAMILY: null}),
+        mechanism,
         between(
             everyone, {k: [[m for m in own if forms[m] == k] for own in paired] for k in _FORMS}
         ),

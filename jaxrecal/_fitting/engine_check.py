@@ -131,6 +131,7 @@ def reweighted(
         log_evidence=estimate.log_evidence + gain,
         log_evidence_se=float(np.hypot(estimate.log_evidence_se, error)),
         max_log_likelihood=estimate.max_log_likelihood + gain,
+        mean_log_likelihood=estimate.mean_log_likelihood + gain,
         evaluations=estimate.evaluations + len(gaps),
         failure=estimate.failure or failure * bool(error > LARGEST_SE),
     )

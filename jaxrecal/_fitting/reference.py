@@ -51,6 +51,7 @@ def block_by_block(
         sum(part.evaluations for part in parts),
         rows[0] if point else None,
         failure=next((part.failure for part in parts if part.failure), ""),
+        mean_log_likelihood=sum(part.mean_log_likelihood for part in parts),
     )
 
 

@@ -76,6 +76,7 @@ class Fit(Result):
         log_evidence_se: Its standard error; NaN for `bic`.
         evidence_kind: `estimate`, `elbo` (a lower bound) or `bic` (the approximation `-BIC/2`).
         max_log_likelihood: The log likelihood at the optimum, or the highest among the samples.
+        mean_log_likelihood: Its posterior mean; in a point fit, by the normal approximation.
         evaluations: The number of likelihood evaluations.
         level: The probability inside every interval.
         parameters: For each free parameter, its estimate, interval, notes and prior.
@@ -135,7 +136,8 @@ class Fit(Result):
         tables = {f.name: flat[f.name] for f in fields(Predictions) if f.name in flat}
         if "warnings" in flat:
             flat |= _from_format_1(flat, data)
-        return {"parts": []} | flat | {"data": data, "predictions": Predictions(**tables)}
+        newer = {"parts": [], "mean_log_likelihood": np.nan}
+        return newer | flat | {"data": data, "predictions": Predictions(**tables)}
 
 
 def exposure_note(data: Data) -> str:

@@ -99,6 +99,11 @@ def _lead(contest: Contest) -> str:
             f"{contest.first} leads {contest.second} by {contest.lead:.1f} nats, but participant "
             f"{contest.carrier} carries that sum: without them the lead is {contest.rest:.1f}"
         )
+    if contest.mimic:
+        return (
+            f"{contest.first} leads by {contest.lead:.1f} nats, but {contest.mimic} fits about as "
+            "well, so that lead rests on the priors"
+        )
     if contest.winner:
         return f"{contest.first} is {contest.lead:.1f} nats ahead of {contest.second}"
     return f"{contest.first} and {contest.second} are within {DECISIVE:.0f} nats of each other"

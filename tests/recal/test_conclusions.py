@@ -107,8 +107,11 @@ def test_guessers_are_left_out_and_imprecise_people_are_not(task):
     assert len(kept) <= 33
 
 
-def comparison_of(gains, effects=0.0, models=DEFAULT_MODELS, trials=250):
-    """Made-up evidences: each model has the gains of every key that is part of its name."""
+def comparison_of(gains, effects=0.0, models=DEFAULT_MODELS, trials=250, fitting=None):
+    """Made-up evidences: each model has the gains of every key that is part of its name.
+
+    `fitting` gives the mean log likelihoods likewise, where they differ from the evidences.
+    """
     count, fits = len(next(iter(gains.values()))), {}
     data = jr.Data(
         "", jr.Design([-300, 100], [0], exposure_trials=trials, conditions=["a", "b"]).blocks
@@ -126,6 +129,7 @@ def comparison_of(gains, effects=0.0, models=DEFAULT_MODELS, trials=250):
                 **{"method": "sampling", "engine": "moments", "evidence_kind": "estimate"},
                 **{"seed": 0, "level": 0.9, "status": "ok"},
                 log_evidence=sum(own[i] for key, own in gains.items() if key in name),
+                mean_log_likelihood=sum(x[i] for k, x in (fitting or gains).items() if k in name),
                 samples=pd.DataFrame(columns=jr.parameter_names(model, data)),
                 predictions=jr.Predictions(observed=observed),
             )
@@ -152,6 +156,16 @@ def test_the_finding_claims_what_the_evidence_supports(gains, effects, words):
     finding = comparison_finding(comparison_of(gains, effects))
     assert len(finding) == 3
     assert all(word in line for word, line in zip(words, finding, strict=True)), finding
+
+
+@pytest.mark.parametrize(
+    ("rival", "words"),
+    [(1.6, "Undecided: contingent leads by 12.0 nats, but causal"), (1.4, "The")],
+)
+def test_a_mechanism_must_fit_better_and_not_only_have_better_priors(rival, words):
+    fitting = {"contingent": [2] * 6, "causal-specific": [rival] * 6}
+    finding = comparison_finding(comparison_of({"contingent": [2] * 6}, 30, fitting=fitting))
+    assert finding[1].startswith(f"By which mechanism? {words}")
 
 
 def test_a_groups_interval_is_the_stated_one():

@@ -1,12 +1,14 @@
 """Conclusions about whole groups of people who vary, most of them from an independent simulator."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import jaxrecal as jr
 from jaxrecal._analyses.verdict import verdict
 from jaxrecal._report.findings import comparison_finding
-from tests.recal import people
+from tests.recal import ages, people
 
 pytestmark = pytest.mark.slow
 
@@ -104,9 +106,30 @@ def test_calibration_on_typical_people(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_true_family_wins_in_a_group_of_twelve(family):
     model = f"{family}-specific"
-    ranking = compared(jr.simulate(model, jr.draw_parameters(model, 12))).families
+    comparison = compared(jr.simulate(model, jr.draw_parameters(model, 12)))
+    ranking = comparison.families
     print(ranking[["family", "summed"]].round(1).to_numpy().tolist())
     assert ranking["family"].iloc[0] == family
+    assert family == "unchanged" or verdict(comparison).mechanism.winner == family
+
+
+def test_few_adapters_seldom_name_a_wrong_mechanism():
+    """By the evidence alone, contingent wins many studies of people who have another rule."""
+    rules = {"causal": CAUSAL, "contingent": {"learning_rate": 2.5}}
+    rules["correction"] = {"learning_rate": 0.0008}
+    designs = [(-250, 250), (-300, -150, 150, 300), (-500, -200, 200, 500)]
+    models, right, wrong, misled = [f"{family}-independent" for family in FAMILIES], 0, 0, 0
+    for seed, (family, adapters) in enumerate(product(rules, designs), 10):
+        group = people.group(20, seed, sd_effect=15.0, **rules[family])
+        design = {"adapters": adapters, "soas": ages.SOAS, "repeats": 10, "task": "simultaneity"}
+        study = jr.read_trials(people.study(family, group, seed, **design))
+        found = verdict(jr.compare(study, models, progress=False)).mechanism
+        print(family, adapters, found)
+        right += found.winner == family
+        wrong += found.winner not in ("", family)
+        misled += found._replace(mimic="").winner not in ("", family)
+    print(f"{right} right and {wrong} wrong; by the evidence alone, {misled} wrong")
+    assert wrong == 0 < misled and right > 0
 
 
 def test_held_out_sessions_of_the_real_study_lie_inside_their_intervals(real_study):

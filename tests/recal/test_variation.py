@@ -181,6 +181,8 @@ def test_every_fitter_and_engine_agrees_with_quadrature_on_a_users_rule(method, 
     evidence = np.logaddexp.reduce(values + np.asarray(model.log_prior(grid))) + np.log(cell)
     fit = jr.fit(model, data, method=method, engine=engine, runs=100, predictions=False)
     assert (fit.status, fit.engine) == ("ok", engine)
+    weights = np.exp(values + np.asarray(model.log_prior(grid)) - evidence) * cell
+    assert fit.mean_log_likelihood == pytest.approx(weights @ values, abs=0.25)
     if fit.evidence_kind == "bic":
         assert fit.max_log_likelihood == pytest.approx(values.max(), abs=0.15)
     else:
