@@ -8,10 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # Its submodules load on first use, and most runs need none of these.
 from jaxtyping import Float
-from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logsumexp
-from scipy.stats import multivariate_t
 
 CHAINS = 16
 _ACCEPTANCE = 0.78
@@ -117,7 +116,7 @@ def log_normaliser(
         correlation *= correlation**2 / (correlation**2 + 2 * noise)
         scales, vectors = np.linalg.eigh(correlation)
         root = points.std(0)[:, None] * vectors * np.sqrt(scales.clip(0.01))
-        bridges.append(multivariate_t(points.mean(0), root @ root.T, df=30))
+        bridges.append(scipy.stats.multivariate_t(points.mean(0), root @ root.T, df=30))
 
     def log_bridge(x: Points) -> np.ndarray:
         return np.concatenate(
@@ -133,7 +132,7 @@ def log_normaliser(
 
     if not np.isfinite(outer).any():
         return np.nan, np.nan
-    level = brentq(
+    level = scipy.optimize.brentq(
         imbalance, min(inner.min(), outer.max()) - 20, max(inner.max(), outer.max()) + 20
     )
     # Chains are independent, so their own means give the error. With no overlap it is far larger.

@@ -5,8 +5,8 @@ from math import lgamma
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.linalg import null_space
 
 from _inference.hierarchy import Hierarchy
 
@@ -111,7 +111,7 @@ def parts_of(hierarchy: Hierarchy, group: np.ndarray, parameter: int) -> list[li
     other directions, such as a common slope, are a second lot.
     """
     basis, groups = hierarchy.basis, range(hierarchy.spreads)
-    terms = basis.shape[1]
+    terms, null_space = basis.shape[1], scipy.linalg.null_space
     spans = [null_space(basis.T @ (basis * (group != g)[:, None]), rcond=1e-10) for g in groups]
     spans.append(null_space(np.hstack(spans).T) if np.hstack(spans).size else np.eye(terms))
     edges = np.cumsum([span.shape[1] for span in spans])[:-1]

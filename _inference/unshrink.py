@@ -8,8 +8,8 @@ units' own distribution, which is found by EM, and the pull of that one is then 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 _ROUNDS = 40
@@ -28,7 +28,7 @@ class Draws(NamedTuple):
     def beside(cls, posterior: np.ndarray, prior: np.ndarray) -> "Draws":
         """One unit's, with the density of these draws from its prior."""
         counts, edges = np.histogram(prior, 64)
-        smooth = gaussian_filter1d(counts + 0.5, 1.5)
+        smooth = scipy.ndimage.gaussian_filter1d(counts + 0.5, 1.5)
         return cls(posterior, np.log(np.interp(posterior, (edges[1:] + edges[:-1]) / 2, smooth)))
 
 
