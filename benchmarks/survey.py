@@ -219,7 +219,7 @@ def reports(folder):
 
 def commands(folder):
     """The warm run has the compilation cache of the cold one."""
-    trials, choices, task = folder / "trials.csv", folder / "choices.csv", jf.BurstTask(3, steps=50)
+    trials, choices, task = folder / "trials.csv", folder / "choices.csv", jf.BurstTask(3, steps=90)
     shown = np.asarray(task.sample(jax.random.key(0), 4000).signals)
     choice_table(shown, jf.simulate_choices("ideal", shown, task=task)).to_csv(choices, index=False)
     lines = [
@@ -238,7 +238,7 @@ def commands(folder):
         "jaxfusion sweep --observers nlf,nlf2 --tasks 3,levy --steps 150 --out OUT",
         "jaxfusion reproduce --quick --out OUT",
         f"jaxfusion fit {choices} --signals a,v --task 3 --out OUT",
-        "jaxfusion plan --tasks 2,3 --steps 50 --observers nlf,ideal --repeats 3 --out OUT",
+        "jaxfusion plan --tasks 2,3 --steps 90 --observers nlf,ideal --repeats 3 --out OUT",
         "jaxfusion demo --out OUT",
         "jaxfusion report LAST",
     ]
