@@ -69,8 +69,8 @@ def test_eighty_people_with_one_pre_test_converge():
     study = jr.read_trials(ages.study(ages.ROWS["halved"], 0, each=40))
     found = jr.fit_population("correction-independent", study)
     assert found.status == "ok", found.message
-    totals = found.typical.query("parameter == 'sd_total'")
-    assert len(totals) == 2 and totals["estimate"].between(10, 25).all()  # The truth is 17 ms.
+    rate = found.differences.set_index("parameter").loc["learning_rate"]
+    assert 1 < rate["ratio_lower"] < 2 < rate["ratio_upper"]
 
 
 def test_shorter_post_tests_show_no_change_in_the_jnd():
