@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from _inference.population import Population
 from _multisensory.cache import use_compilation_cache
 from _multisensory.checks import checked_level, checked_numbers, checked_seed
 from _multisensory.digest import digest
@@ -32,7 +33,7 @@ def power(
     *,
     participants: Sequence[int] = (10, 20, 40, 80),
     population: Mapping[str, Sequence[float]] | None = None,
-    parameters_from: Comparison | Folder | None = None,
+    parameters_from: Comparison | Population | Folder | None = None,
     level: float = 0.9,
     out: Folder | None = None,
     seed: int = 0,
@@ -51,8 +52,8 @@ def power(
         participants: The sizes of each group.
         population: For any parameters, the first group's median, and perhaps its sd on the
             parameter's scale (0.3 on the log scale is about 30%).
-        parameters_from: A comparison, or its folder, for the other parameters. It gives its
-            population's average group, or else its estimates. By default people are typical ones.
+        parameters_from: A pilot's population, comparison or folder, for the other parameters. It
+            gives its average group, or else its estimates. By default people are typical ones.
         level: A difference is shown if the interval with this probability excludes zero.
         out: A folder for `power.csv` and `report.html`.
         seed: The same seed gives the same table.
@@ -64,10 +65,7 @@ def power(
     level, seed = checked_level(level), checked_seed(seed)
     chosen = Setup.taken_from(options).models([model], people=planned(design), rivals=False)[0]
     design = (design or Design.paper()).in_order() if chosen.history else design
-    source: Any = _loaded(parameters_from)
-    if source is not None:
-        fitted = getattr(source, "populations", {}).get(chosen.name)
-        source = fitted if fitted and fitted.status == "ok" else source.parameters
+    source = _pilot(parameters_from, chosen.name)
     with use_compilation_cache(), opened(out, "power", {}) as folder:
         plan = Plan.of(chosen, design, difference, population or {}, source)
         record: dict[str, Any] = {
@@ -94,6 +92,22 @@ def power(
             write_table(table, folder.path / "power.csv")
             write_power(folder.path, table, plan.population, record)
     return table
+
+
+def _pilot(
+    source: Comparison | Population | Folder | None, model: str
+) -> Population | pd.DataFrame | None:
+    if isinstance(source, Population):
+        if (source.model, source.status) != (model, "ok"):
+            raise InputError(
+                f"parameters_from must be a valid population of {model}, but this one is of "
+                f"{source.model}, with the status {source.status}."
+            )
+        return source
+    if (fits := _loaded(source)) is None:
+        return None
+    fitted = getattr(fits, "populations", {}).get(model)
+    return fitted if fitted and fitted.status == "ok" else fits.parameters
 
 
 def _loaded(source: Comparison | Folder | None) -> Fits | None:

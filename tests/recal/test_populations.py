@@ -171,3 +171,8 @@ def test_the_power_for_well_measured_people_is_that_of_a_t_test():
     expected = stats.nct.sf(stats.t.ppf(0.95, 48), 48, 0.2 / 0.3 * (25 / 2) ** 0.5)
     assert error < 0.03 and power == pytest.approx(expected, abs=0.05)
     assert 0.07 < false < 0.12
+
+
+def test_power_takes_only_a_valid_population_of_its_own_model():
+    with pytest.raises(jr.InputError, match="valid population of correction-specific"):
+        jr.power({"bias": 20}, parameters_from=jr.Population.failed("correction-specific", ""))
