@@ -45,17 +45,11 @@ def pooled_parameters(laid: Layout) -> dict[str, Parameter]:
     return dict(rows)
 
 
-def _with(rows: Any, at: tuple[int, ...], first: Any, second: Any) -> Any:
-    xp, column = rows.__array_namespace__(), np.arange(rows.shape[1])[None]
-    rows = xp.where(column == at[0], first[:, None], rows)
-    return xp.where(column == at[1], second[:, None], rows)
-
-
 def _split(rows: Any, at: tuple[int, ...]) -> Any:
     """With the two sds in place of their total and ratio."""
     total, ratio = rows[:, at[0]], rows[:, at[1]]
     day = total / (1 + ratio**2) ** 0.5
-    return _with(rows, at, day, day * ratio)
+    return windows.with_pair(rows, at, day, day * ratio)
 
 
 @dataclass(frozen=True)
@@ -89,4 +83,4 @@ def to_pooled(laid: Layout, rows: Rows) -> Rows:
     if not (at := _places(laid)):
         return rows
     day, effect = rows[:, at].T.clip(0.1)
-    return _with(rows, at, np.hypot(day, effect), effect / day)
+    return windows.with_pair(rows, at, np.hypot(day, effect), effect / day)

@@ -6,6 +6,7 @@ was normal in them would say something about those three through nothing but the
 and its posterior is too twisted to sample.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -38,15 +39,20 @@ def names_of(laid: Layout) -> tuple[str, ...]:
     return tuple(_RENAMED.get(x, x) for x in laid.names) if has_window(laid) else laid.names
 
 
+def with_pair(rows: Any, at: Sequence[Any], first: Any, second: Any) -> Any:
+    """The rows with two columns replaced, in their own library: NumPy or JAX."""
+    xp, column = rows.__array_namespace__(), np.arange(rows.shape[1])[None]
+    rows = xp.where(column == at[0], first[:, None], rows)
+    return xp.where(column == at[1], second[:, None], rows)
+
+
 @partial(jax.jit, static_argnums=0)
 def _placed(observer: Observer, data: Any, rows: Array) -> tuple[Array, Assigned]:
     """The model's parameters as (free, batch), and each block's values."""
     packed, places = data
-    column, (at_bias, at_half, *_) = np.arange(rows.shape[1])[None], places.positions
-    own = jnp.where(column == at_half, jnp.log(rows[:, at_half] / _UNIT)[:, None], rows)
-    free, _, values = place(
-        observer, packed, places, jnp.where(column == at_bias, rows / _UNIT, own)
-    )
+    at = places.positions
+    own = with_pair(rows, at, rows[:, at[0]] / _UNIT, jnp.log(rows[:, at[1]] / _UNIT))
+    free, _, values = place(observer, packed, places, own)
     return free, values
 
 
@@ -73,12 +79,6 @@ def by_window(laid: Layout, problem: Problem) -> Problem:
     )
 
 
-def _replaced(laid: Layout, rows: np.ndarray, bias: Any, criterion: Any) -> np.ndarray:
-    rows = rows.copy()
-    rows[:, [*map(laid.names.index, _RENAMED)]] = np.transpose([bias, criterion])
-    return rows
-
-
 def from_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
     """From rows of `names_of` to the model's own parameters."""
     if not has_window(laid):
@@ -87,7 +87,8 @@ def from_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarra
     data, wide = in_precision(problem.data, np.float32), problem.padded(rows, np.float32)
     with jax.enable_x64(False):
         free, _ = _placed(laid.model.observer.in_tests, data, wide)
-    return _replaced(laid, rows, *np.asarray(free)[[*map(laid.names.index, _RENAMED)]])
+    at = [*map(laid.names.index, _RENAMED)]
+    return with_pair(rows, at, *np.asarray(free)[at])
 
 
 def to_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
@@ -100,4 +101,5 @@ def to_window(laid: Layout, rows: Float[np.ndarray, "draw free"]) -> np.ndarray:
         tests = batch_assign(laid.model.observer.in_tests, problem.arrays(np.float32), wide).tests
     lo, hi = (laid.by_block((t.named()[k] for t in tests), (len(rows),))[0] for k in ("lo", "hi"))
     lo, hi = np.clip([lo, hi], -1000, 1000)
-    return _replaced(laid, rows, rows[:, laid.names.index("bias")] - (lo + hi) / 2, (hi - lo) / 2)
+    at = [*map(laid.names.index, _RENAMED)]
+    return with_pair(rows, at, rows[:, at[0]] - (lo + hi) / 2, (hi - lo) / 2)
